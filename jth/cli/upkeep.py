@@ -1,0 +1,76 @@
+"""Commands for the queue, the indexes and the projects."""
+
+import sys
+from typing import Any
+
+import click
+
+from jth.cli.app import SELECTORS, App, command, group, memo, root
+
+project = group("project", "List and rename projects.")
+root.add_command(project)
+
+
+@command(memo, "jth memo work")
+@click.option("--index", is_flag=True, expose_value=False, help="Store and embed what waits (the default).")
+def work(app: App) -> None:
+    """Wait until the spool and every due job are done."""
+    app.show(app.call("work"), "status")
+
+
+@command(memo, "jth memo status")
+@click.argument("id", required=False)
+@click.option("--summary", is_flag=True, help="Counts only.")
+def status(app: App, **options: Any) -> None:
+    """Show the embedding queue, or one job."""
+    app.show(app.call("status", **options), "status")
+
+
+@command(memo, "jth memo retry --all")
+@click.argument("id", required=False)
+@click.option("--all", "every", is_flag=True, help="Every failed and partial job.")
+def retry(app: App, id: str | None, every: bool) -> None:
+    """Queue a failed or partial job again."""
+    if (id is not None) == every:
+        raise click.UsageError("Give either a job's id or --all.")
+    app.show(app.call("retry", id=id))
+
+
+@command(memo, "jth memo reindex", *SELECTORS)
+@click.option("--rebuild", is_flag=True, help="First make the keyword index again, and drop damaged vectors.")
+@click.option("--wait/--no-wait", default=True, help="Whether to wait for the vectors.")
+def reindex(app: App, **options: Any) -> None:
+    """Give entries vectors from the present model."""
+    app.show(app.call("reindex", **options), "status")
+
+
+@command(memo, "jth memo stats", *SELECTORS)
+def stats(app: App, **options: Any) -> None:
+    """Count entries, and show each table's size on disk."""
+    app.show(app.call("stats", **options), "stats")
+
+
+@command(memo, "jth memo doctor")
+def doctor(app: App) -> None:
+    """Check the stored data. Repairs nothing."""
+    from jth.api import connect
+
+    # Not by way of the resident process, which would start by writing whatever waits.
+    with connect(app.env_file, background=False) as memory:
+        report = memory.doctor()
+    app.show(report, "report")
+    sys.exit(0 if report.ok else 1)
+
+
+@command(project, "jth project list")
+def list_(app: App) -> None:
+    """List the database's projects."""
+    app.show(app.call("projects"), "projects")
+
+
+@command(project, "jth project rename api billing-api")
+@click.argument("old")
+@click.argument("new")
+def rename(app: App, old: str, new: str) -> None:
+    """Give a project another id. Other machines learn it from `jth init`."""
+    app.show(app.call("rename_project", old=old, new=new))

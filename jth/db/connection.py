@@ -1,0 +1,183 @@
+"""Connections, transactions and the one place where driver errors become jth's."""
+
+import select
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import psycopg
+from pgvector.psycopg.halfvec import register_halfvec_info
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.rows import namedtuple_row
+from psycopg.types import TypeInfo
+
+from jth.db import schema
+from jth.errors import DatabaseError, InputError
+from jth.masking import MASK
+from jth.settings import Settings
+
+Connection = psycopg.Connection[Any]
+
+_MAX_CONNECTIONS = 12
+_HISTORY_LOCK = 0x6A74_6801
+# A backend that is still in a query keeps a killed server from restarting, hence the time-out.
+_SESSION = """
+    SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '60s'; SET TimeZone = 'UTC';
+    SET jit = off; SET work_mem = '32MB'; SET max_parallel_workers_per_gather = 0; SET random_page_cost = 1.1
+"""
+
+
+class Database:
+    """A small pool. psycopg_pool would retry in the background and hide why a server is unreachable."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._idle: list[Connection] = []
+        self._slots = threading.Semaphore(_MAX_CONNECTIONS)
+
+    @contextmanager
+    def connection(self) -> Iterator[Connection]:
+        """A connection in autocommit mode."""
+        if not self._slots.acquire(timeout=30):
+            raise DatabaseError("The database is not answering: every connection to it is busy.")
+        try:
+            with translated_errors():
+                connection = self._take()
+                try:
+                    yield connection
+                finally:
+                    if connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+                        self._idle.append(connection)
+                    else:
+                        connection.close()
+        finally:
+            self._slots.release()
+
+    @contextmanager
+    def snapshot(self, as_of: datetime | None = None) -> Iterator[Connection]:
+        """A read-only transaction in which every statement sees the same data."""
+        with self.connection() as connection:
+            if as_of:
+                # Wait out any writer that has stamped but not committed, or it would change the past.
+                connection.execute("SELECT pg_advisory_xact_lock_shared(%s)", [_HISTORY_LOCK])
+            connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            try:
+                yield connection
+            except InputError:
+                connection.commit()
+                raise
+            connection.commit()  # a rollback would make psycopg forget its prepared statements
+
+    @contextmanager
+    def writing(self) -> Iterator[tuple[Connection, datetime]]:
+        with self.connection() as connection, stamped_transaction(connection) as now:
+            yield connection, now
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def _take(self) -> Connection:
+        while True:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                return self._open()
+            # An idle connection has nothing to read unless its server has said goodbye or died.
+            watch = select.poll()
+            watch.register(connection.fileno(), select.POLLIN)
+            if not watch.poll(0):
+                return connection
+            connection.close()
+
+    def _open(self) -> Connection:
+        connection = connect(self._settings)
+        try:
+            connection.execute(_SESSION)
+            schema.require_current(connection)
+            halfvec = TypeInfo.fetch(connection, "halfvec")
+            if halfvec is None:
+                raise DatabaseError("The `vector` extension is not on this database role's search_path.")
+            register_halfvec_info(connection, halfvec)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+
+@contextmanager
+def stamped_transaction(connection: Connection) -> Iterator[datetime]:
+    """A transaction that adds to history. Writers take turns, and stamp only once it is theirs."""
+    with connection.transaction():
+        connection.execute("SELECT pg_advisory_xact_lock(%s)", [_HISTORY_LOCK])
+        yield scalar(connection, "SELECT clock_timestamp()")
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except (psycopg.OperationalError, psycopg.errors.InsufficientPrivilege) as error:
+        raise DatabaseError(f"The database failed: {_first_line(error)}. See `jth db status`.") from error
+    except psycopg.errors.ReadOnlySqlTransaction as error:
+        raise DatabaseError(f"The database is read-only: {_first_line(error)}.") from error
+
+
+def scalar(connection: Connection, query: str, parameters: Any = None) -> Any:
+    """The first column of the first row, or None."""
+    row = connection.execute(query, parameters).fetchone()
+    return row[0] if row else None
+
+
+def insert(connection: Connection, table: str, rows: list[dict[str, Any]], *, skip_known: bool = False) -> None:
+    """Insert rows that share their keys, in one statement. COPY is no faster, and row security forbids it."""
+    if rows:
+        columns = ", ".join(rows[0])
+        connection.execute(
+            f"INSERT INTO jt_memo.{table} ({columns}) SELECT {columns}"
+            f" FROM json_populate_recordset(NULL::jt_memo.{table}, %s::json)"
+            + (" ON CONFLICT DO NOTHING" if skip_known else ""),
+            [msgspec.json.encode(rows).decode()],
+        )
+
+
+def connect(settings: Settings, *, create: bool = False) -> Connection:
+    """A bare connection. A server that jth manages is started first, and with `create` also made."""
+    if settings.database_url:
+        return connect_to(url_parameters(settings.database_url), "at JTH_DATABASE_URL")
+    from jth.db.server import Server
+
+    return connect_to(Server(settings).ready(create=create), "that jth runs")
+
+
+def connect_to(parameters: dict[str, Any], where: str) -> Connection:
+    defaults: dict[str, Any] = {"connect_timeout": 5, "application_name": "jth", "client_encoding": "utf8"}
+    try:
+        return psycopg.connect(autocommit=True, row_factory=namedtuple_row, **(defaults | parameters))
+    except psycopg.Error as error:
+        reason = _first_line(error)
+        if password := parameters.get("password"):
+            reason = reason.replace(password, MASK)
+        raise DatabaseError(f"Cannot connect to the database {where}: {reason}. See `jth db status`.") from None
+
+
+def url_parameters(url: str) -> dict[str, Any]:
+    try:
+        parameters = conninfo_to_dict(url)
+    except psycopg.Error:
+        parameters = {}  # libpq's own message would quote the password
+    host, port = (str(parameters.get(name, "")) for name in ("host", "port"))
+    # An unescaped `@` or `/` in a password spills it into the host or the port, which messages do show.
+    if not parameters or ("@" in host and host[0] not in "/@") or port.strip("0123456789,"):
+        raise InputError(
+            "JTH_DATABASE_URL is not a PostgreSQL URL. Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+            "with special characters in the password percent-encoded."
+        )
+    return parameters
+
+
+def _first_line(error: psycopg.Error) -> str:
+    return str(error).strip().partition("\n")[0].removeprefix("connection failed: ").rstrip(".")

@@ -1,0 +1,85 @@
+"""Bringing a database to the newest revision."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import psycopg
+from psycopg import sql
+from psycopg.conninfo import make_conninfo
+
+from jth.db import schema
+from jth.db.connection import Connection, connect, scalar, translated_errors
+from jth.errors import DatabaseError
+from jth.settings import Settings
+
+_MIGRATION_LOCK = 0x6A74_6802
+_OLDEST_POSTGRES = 15
+_OLDEST_PGVECTOR = (0, 8)
+
+
+def migrate(settings: Settings) -> bool:
+    """Create or upgrade the schemas in one transaction. Returns whether anything had to be done."""
+    with translated_errors(), connect(settings, create=True) as connection:
+        connection.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])  # held until it closes
+        if schema.revision(connection) == schema.REVISIONS[-1]:
+            return False
+        _require_capable_server(connection)
+        _upgrade(connection)
+    return True
+
+
+def create_beside(settings: Settings, name: str) -> str:
+    """Create a database on the same server, and return the connection string for it."""
+    with translated_errors(), connect(settings) as connection, suppress(psycopg.errors.DuplicateDatabase):
+        connection.execute(
+            sql.SQL("CREATE DATABASE {} ENCODING 'UTF8' TEMPLATE template0").format(sql.Identifier(name))
+        )
+    return make_conninfo(settings.database_url or "", dbname=name)
+
+
+def scripts_folder() -> Path:
+    """Inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    return package / "_migrations" if (package / "_migrations").is_dir() else package.parent / "migrations"
+
+
+def _upgrade(connection: Connection) -> None:
+    import sqlalchemy
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config()
+    config.set_main_option("script_location", str(scripts_folder()).replace("%", "%%"))
+    connection.autocommit = False
+    connection.row_factory = psycopg.rows.tuple_row
+    engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: connection)
+    try:
+        with engine.begin() as transaction:
+            config.attributes["connection"] = transaction
+            command.upgrade(config, "head")
+    except sqlalchemy.exc.DBAPIError as error:
+        raise (error.orig or error) from None
+
+
+def _require_capable_server(connection: Connection) -> None:
+    if connection.info.server_version < _OLDEST_POSTGRES * 10_000:
+        raise DatabaseError(f"jth needs PostgreSQL {_OLDEST_POSTGRES} or newer.")
+    if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+        raise DatabaseError(f"The database's encoding is {encoding}. Create one with ENCODING 'UTF8'.")
+    try:
+        connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
+    except psycopg.Error as error:
+        raise DatabaseError(
+            f"Cannot enable pgvector: {error.diag.message_primary}. Install it on the server, and have an "
+            "administrator run `CREATE EXTENSION vector` in this database."
+        ) from None
+    version = scalar(connection, "SELECT extversion FROM pg_extension WHERE extname = 'vector'")
+    if tuple(map(int, version.split(".")[:2])) < _OLDEST_PGVECTOR:
+        raise DatabaseError(f"pgvector is {version}; jth needs 0.8 or newer. Run `ALTER EXTENSION vector UPDATE`.")
+    try:
+        connection.execute("SELECT '[1,2,3]'::vector <=> '[3,2,1]' UNION SELECT '[1]'::halfvec <#> '[1]'")
+    except psycopg.OperationalError:
+        raise DatabaseError(
+            "pgvector crashed in a self-test: its build needs instructions that this CPU lacks. "
+            "Set JTH_DATABASE_URL to a PostgreSQL with pgvector of your own."
+        ) from None

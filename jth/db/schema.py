@@ -1,0 +1,40 @@
+"""Telling whose schema a database holds, and at which revision."""
+
+from typing import Any
+
+import psycopg
+
+from jth.errors import DatabaseError, ForeignSchemaError
+
+# Oldest first. Listed here so that opening a connection need not import Alembic; a test keeps it true.
+REVISIONS = ("0001",)
+
+
+def revision(connection: psycopg.Connection[Any]) -> str | None:
+    """The stored revision, or None for a database that jth has not set up. Refuses what is not ours."""
+    rows = connection.execute(
+        "SELECT relname FROM pg_class WHERE relnamespace = to_regnamespace('jt_memo') AND relkind = 'r'"
+    )
+    tables = {name for (name,) in rows}
+    if not tables:
+        return None
+    if "alembic_version" not in tables or "schema_version" in tables:
+        raise ForeignSchemaError(
+            "This database has a `jt_memo` schema that another program made, and jth has left it untouched. "
+            "Point JTH_DATABASE_URL at a separate database, or remove the setting to use the embedded one."
+        )
+    row = connection.execute("SELECT version_num FROM jt_memo.alembic_version").fetchone()
+    stored: str | None = row[0] if row else None
+    if stored not in REVISIONS:
+        raise DatabaseError(
+            f"The database is at revision {stored}, which is newer than this jth knows ({REVISIONS[-1]}). "
+            "It was left untouched. Upgrade jth."
+        )
+    return stored
+
+
+def require_current(connection: psycopg.Connection[Any]) -> None:
+    stored = revision(connection)
+    if stored != REVISIONS[-1]:
+        problem = f"is at the older revision {stored}" if stored else "is not set up yet"
+        raise DatabaseError(f"The database {problem}. Run `jth init` (or `jth memo init` outside a project).")

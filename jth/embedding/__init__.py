@@ -1,0 +1,17 @@
+"""Turning text into vectors: an OpenAI-compatible endpoint, or the local model."""
+
+from jth.embedding.base import Embedder
+from jth.settings import Settings
+
+
+def open_embedder(settings: Settings) -> Embedder | None:
+    """The embedder that the settings name. Nothing is loaded or requested until it is used."""
+    if settings.embedding is None:
+        return None
+    if settings.embedding.base_url:
+        from jth.embedding.http import HttpEmbedder
+
+        return HttpEmbedder(settings.embedding)
+    from jth.embedding.local import LocalEmbedder
+
+    return LocalEmbedder(settings.embedding, settings.profile)

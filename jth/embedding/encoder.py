@@ -1,0 +1,110 @@
+"""The forward pass of an XLM-RoBERTa sentence encoder in numpy, so that jth needs no torch."""
+
+import json
+import math
+import os
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (teaches numpy the weights' type, bfloat16)
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import safe_open
+from sentencepiece import SentencePieceProcessor
+
+from jth.embedding.base import Vector
+
+Array = NDArray[np.float32]
+
+_MAX_TOKENS = 512
+_TOKENS_PER_PASS = 512
+_START, _END, _UNKNOWN = 0, 2, 3
+_FIRST_POSITION = 2
+_WORDS = "embeddings.word_embeddings.weight"
+
+
+class Encoder:
+    def __init__(self, folder: str) -> None:
+        config = json.loads(Path(folder, "config.json").read_bytes())
+        self._layers: int = config["num_hidden_layers"]
+        self._heads: int = config["num_attention_heads"]
+        self._epsilon: float = config["layer_norm_eps"]
+        self._tokenizer = SentencePieceProcessor(model_proto=Path(folder, "sentencepiece.bpe.model").read_bytes())
+        tensors: Any = safe_open(os.path.join(folder, "model.safetensors"), framework="numpy")
+        # The vocabulary is nine tenths of the file, so it stays on disk and is read a row at a time.
+        self._words = tensors.get_slice(_WORDS)
+        self._weights: dict[str, Array] = {
+            name: tensors.get_tensor(name).astype(np.float32) for name in set(tensors.keys()) - {_WORDS}
+        }
+
+    def encode(self, texts: Sequence[str]) -> list[Vector]:
+        return [vector for batch in self._batches(texts) for vector in self._forward(batch).tolist()]
+
+    def _batches(self, texts: Sequence[str]) -> Iterator[list[list[int]]]:
+        batch: list[list[int]] = []
+        for text in texts:
+            # XLM-RoBERTa's ids are SentencePiece's plus one, with an id of its own for the unknown piece.
+            pieces = self._tokenizer.encode(text)[: _MAX_TOKENS - 2]
+            batch.append([_START, *(piece + 1 if piece else _UNKNOWN for piece in pieces), _END])
+            if sum(map(len, batch)) >= _TOKENS_PER_PASS:
+                yield batch
+                batch = []
+        if batch:
+            yield batch
+
+    def _forward(self, batch: list[list[int]]) -> Array:
+        """Texts are laid end to end rather than padded: only attention has to tell them apart."""
+        bounds = list(pairwise(accumulate(map(len, batch), initial=0)))
+        positions = [_FIRST_POSITION + index for tokens in batch for index in range(len(tokens))]
+        rows = [self._words[token : token + 1] for tokens in batch for token in tokens]
+        state: Array = np.concatenate(rows).astype(np.float32)
+        state += self._weights["embeddings.position_embeddings.weight"][positions]
+        state += self._weights["embeddings.token_type_embeddings.weight"][0]
+        state = self._normalise(state, "embeddings")
+        for number in range(self._layers):
+            layer = f"encoder.layer.{number}"
+            keys, values = (self._linear(state, f"{layer}.attention.self.{name}") for name in ("key", "value"))
+            asking = bounds
+            if number == self._layers - 1:  # a text's vector is its first token's, so the rest can go
+                state = state[[start for start, _ in bounds]]
+                asking = list(pairwise(range(len(batch) + 1)))
+            queries = self._linear(state, f"{layer}.attention.self.query")
+            attended = np.concatenate(
+                [
+                    self._attend(queries[first:last], keys[start:end], values[start:end])
+                    for (first, last), (start, end) in zip(asking, bounds, strict=True)
+                ]
+            )
+            state = self._add(state, attended, f"{layer}.attention.output")
+            widened = _gelu(self._linear(state, f"{layer}.intermediate.dense"))
+            state = self._add(state, widened, f"{layer}.output")
+        state /= np.linalg.norm(state, axis=1, keepdims=True)
+        return state
+
+    def _attend(self, queries: Array, keys: Array, values: Array) -> Array:
+        query, key, value = (
+            rows.reshape(len(rows), self._heads, -1).swapaxes(0, 1) for rows in (queries, keys, values)
+        )
+        scores = query @ key.swapaxes(1, 2) / math.sqrt(key.shape[2])
+        shares = np.exp(scores - scores.max(axis=2, keepdims=True))
+        mixed: Array = shares @ value / shares.sum(axis=2, keepdims=True)
+        return mixed.swapaxes(0, 1).reshape(queries.shape)
+
+    def _add(self, state: Array, update: Array, name: str) -> Array:
+        return self._normalise(state + self._linear(update, f"{name}.dense"), name)
+
+    def _linear(self, rows: Array, name: str) -> Array:
+        return rows @ self._weights[f"{name}.weight"].T + self._weights[f"{name}.bias"]
+
+    def _normalise(self, rows: Array, name: str) -> Array:
+        centred = rows - rows.mean(axis=1, keepdims=True)
+        scaled: Array = centred / np.sqrt((centred * centred).mean(axis=1, keepdims=True) + self._epsilon)
+        return scaled * self._weights[f"{name}.LayerNorm.weight"] + self._weights[f"{name}.LayerNorm.bias"]
+
+
+def _gelu(rows: Array) -> Array:
+    """The tanh form, since numpy has no erf."""
+    result: Array = 0.5 * rows * (1 + np.tanh(0.7978845608 * rows * (1 + 0.044715 * rows * rows)))
+    return result

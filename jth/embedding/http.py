@@ -1,0 +1,186 @@
+"""The client for OpenAI-compatible `/embeddings` endpoints, and their many dialects."""
+
+import math
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from email.utils import parsedate_to_datetime
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from jth.embedding.base import PROBE_TEXT, QUERY_SECONDS, Embedded, Vector, same_model
+from jth.errors import EmbedderDownError, EmbedderError, EmbedderRejectedError
+from jth.masking import MASK, mask
+from jth.settings import EmbeddingSettings
+from jth.text import cut, storable
+
+if TYPE_CHECKING:
+    import httpx
+
+MAX_WIDTH = 16_000  # pgvector's limit
+_MAX_RETRY_AFTER_SECONDS = 120.0
+
+
+class _Row(msgspec.Struct):
+    embedding: list[float]
+    index: int = 0  # Gemini leaves a zero out
+
+
+class _Answer(msgspec.Struct):
+    data: list[_Row]
+
+
+class _BatchError(Exception):
+    """A failure that one input, or the number of inputs, may have caused."""
+
+    def __init__(self, for_text: EmbedderError, for_provider: EmbedderError) -> None:
+        self.for_text = for_text
+        self.for_provider = for_provider
+
+
+class HttpEmbedder:
+    takes_prompts = False
+
+    def __init__(self, settings: EmbeddingSettings) -> None:
+        self.settings = settings
+        self._sends_dimensions = settings.dimensions is not None
+        self._queries = ThreadPoolExecutor(max_workers=8, thread_name_prefix="query")
+
+    def embed(self, texts: Sequence[str]) -> Embedded:
+        return self._embed(texts, self.settings.timeout)
+
+    def embed_query(self, query: str) -> tuple[Vector, Vector]:
+        # httpx's time-outs are for each read, so only a second thread can keep a deadline for the whole.
+        pending = self._queries.submit(self._embed, [query], min(QUERY_SECONDS, self.settings.timeout))
+        try:
+            probe, (vector,) = pending.result(QUERY_SECONDS)
+        except TimeoutError:
+            pending.cancel()
+            raise EmbedderDownError(f"The embedder did not answer within {QUERY_SECONDS:g} s.") from None
+        if isinstance(vector, EmbedderError):
+            raise vector
+        return probe, vector
+
+    def warm(self) -> None:
+        """There is nothing to load, and a provider is only called when there is work."""
+
+    def close(self) -> None:
+        self._queries.shutdown(wait=False, cancel_futures=True)
+        if "_client" in vars(self):
+            self._client.close()
+
+    @cached_property
+    def _client(self) -> "httpx.Client":
+        import httpx
+
+        key = self.settings.api_key
+        return httpx.Client(headers={"Authorization": f"Bearer {key}"} if key else None)
+
+    def _embed(self, texts: Sequence[str], timeout: float) -> Embedded:
+        """The probe travels with the texts, since the model behind a name can change at any time."""
+        size = self.settings.batch_size
+        closing_probe = [PROBE_TEXT] if len(texts) >= max(size, 2) else []
+        inputs = [PROBE_TEXT, *texts, *closing_probe]
+        answers = [
+            answer
+            for start in range(0, len(inputs), size)
+            for answer in self._split_until_answered(inputs[start : start + size], timeout)
+        ]
+        probe, last = answers[0], answers[-1]
+        assert isinstance(probe, list), "a failed probe raises"
+        changed_width = any(isinstance(answer, list) and len(answer) != len(probe) for answer in answers)
+        if changed_width or (closing_probe and isinstance(last, list) and not same_model(probe, last)):
+            raise EmbedderError("The embedder's answers came from different models.")
+        if self.settings.dimensions not in (None, len(probe)):
+            raise EmbedderRejectedError(
+                f"EMBEDDING_DIMENSIONS is {self.settings.dimensions}, but the model returns {len(probe)}. "
+                "Correct or remove that setting."
+            )
+        return Embedded(probe, answers[1 : len(texts) + 1])
+
+    def _split_until_answered(self, texts: list[str], timeout: float) -> list[Vector | EmbedderError]:
+        try:
+            return list(self._request(texts, timeout))
+        except _BatchError as failure:
+            if len(texts) > 1:
+                halves = texts[: len(texts) // 2], texts[len(texts) // 2 :]
+                return [answer for half in halves for answer in self._split_until_answered(half, timeout)]
+            if texts != [PROBE_TEXT]:
+                return [failure.for_text]
+            # Nothing is wrong with the probe, so the fault is the provider's or the settings'.
+            if not (self._sends_dimensions and isinstance(failure.for_provider, EmbedderRejectedError)):
+                raise failure.for_provider from None
+        # vLLM refuses `dimensions` even at a model's own width. The width is checked either way.
+        self._sends_dimensions = False
+        try:
+            return self._split_until_answered(texts, timeout)
+        except EmbedderError:
+            self._sends_dimensions = True
+            raise
+
+    def _request(self, texts: list[str], timeout: float) -> list[Vector]:
+        import httpx
+
+        body: dict[str, object] = {"model": self.settings.model, "input": texts, "encoding_format": "float"}
+        if self._sends_dimensions:
+            body["dimensions"] = self.settings.dimensions
+        try:
+            root = httpx.URL(self.settings.base_url or "")
+            url = root.copy_with(path=root.path.rstrip("/") + "/embeddings")
+            response = self._client.post(url, json=body, timeout=timeout)
+        except (httpx.RequestError, httpx.InvalidURL) as error:
+            reason = self._safe(str(error) or type(error).__name__)
+            raise EmbedderDownError(f"Cannot reach the embedder at EMBEDDING_BASE_URL: {reason}.") from None
+        if not response.is_success:
+            raise self._failure(response)
+        try:
+            rows = msgspec.json.decode(response.content, type=_Answer).data
+            rows.sort(key=lambda row: row.index)
+            if len(rows) != len(texts) or (len(rows) > 1 and [r.index for r in rows] != [*range(len(rows))]):
+                raise ValueError("its rows do not match the inputs")
+            return [_unit(row.embedding) for row in rows]
+        except ValueError as error:
+            unusable = EmbedderError(f"The embedder's answer is unusable: {error}.")
+            raise _BatchError(unusable, unusable) from None
+
+    def _failure(self, response: "httpx.Response") -> Exception:
+        status = response.status_code
+        message = f"The embedder answered {status}: {self._safe(response.text) or response.reason_phrase}"
+        if status == 402 or "insufficient_quota" in response.text:
+            return EmbedderRejectedError(f"{message} (its quota is spent)")
+        if status in (401, 403):
+            return EmbedderRejectedError(f"{message} (check EMBEDDING_API_KEY)")
+        if status in (400, 413, 422):
+            return _BatchError(EmbedderRejectedError(message), EmbedderRejectedError(message))
+        if status == 500:  # llama.cpp's answer to a text that is too long
+            return _BatchError(EmbedderError(message), EmbedderDownError(message))
+        if status in (408, 409, 429) or status > 500:
+            return EmbedderDownError(message, min(_retry_after(response), _MAX_RETRY_AFTER_SECONDS))
+        return EmbedderRejectedError(f"{message} (check EMBEDDING_BASE_URL and EMBEDDING_MODEL)")
+
+    def _safe(self, message: str) -> str:
+        """Providers echo keys in their errors."""
+        if self.settings.api_key:
+            message = message.replace(self.settings.api_key, MASK)
+        return cut(" ".join(mask(storable(message[:2_000])).split()), 300)
+
+
+def _unit(vector: Vector) -> Vector:
+    length = math.hypot(*vector)
+    if not 0 < length < math.inf:
+        raise ValueError("a vector is empty, zero or not finite")
+    if len(vector) > MAX_WIDTH:
+        raise ValueError(f"a vector is wider than {MAX_WIDTH}")
+    return [value / length for value in vector]
+
+
+def _retry_after(response: "httpx.Response") -> float:
+    header = response.headers.get("retry-after", "0")
+    try:
+        if milliseconds := response.headers.get("retry-after-ms"):
+            return float(milliseconds) / 1000
+        return float(header) if header[:1].isdigit() else parsedate_to_datetime(header).timestamp() - time.time()
+    except ValueError:
+        return 0.0

@@ -1,0 +1,25 @@
+"""When each hook last fired, kept as the times of empty files so that it needs no database."""
+
+import os
+
+from jth import files
+from jth.bindings import Binding
+from jth.profile import Profile
+
+CAPTURE = "capture"
+
+
+def mark(profile: Profile, binding: Binding, host: str, event: str) -> None:
+    path = _path(profile, binding, host, event)
+    files.private_dir(os.path.dirname(path))
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+    os.utime(path)
+
+
+def last(profile: Profile, binding: Binding, host: str, event: str) -> float | None:
+    path = _path(profile, binding, host, event)
+    return os.path.getmtime(path) if os.path.exists(path) else None
+
+
+def _path(profile: Profile, binding: Binding, host: str, event: str) -> str:
+    return profile.path("logs", "fired", f"{files.digest(binding.root)}.{host}.{event}")

@@ -1,0 +1,31 @@
+"""The files that connect Codex to jth."""
+
+import json
+
+from jth.hosts import MCP_SERVER, layout
+from jth.hosts.edits import Change, Setting
+
+TITLE = "Codex"
+HOOKS_FILE = ".codex/hooks.json"
+FIRST_INSTALL = "turned Codex's update_plan tool on"
+
+
+def files(target: layout.Target) -> dict[str, Change]:
+    own_memory = (("features", "memories"), ("memories", "use_memories"), ("memories", "generate_memories"))
+    changes: dict[str, Change] = {
+        ".codex/config.toml": [
+            Setting(("mcp_servers", MCP_SERVER), layout.mcp_server(target.profile)),
+            Setting(("tools", "update_plan", "enabled"), True, suggested=True),
+            *(Setting(path, False, suggested=not target.insists, wanted=target.memory_off) for path in own_memory),
+        ],
+        ".codex/rules/jth.rules": (
+            "# Written by jth. Its reading commands need its socket, which the sandbox blocks.\n"
+            f'prefix_rule(pattern=["jth", "memo", {json.dumps(layout.READING_COMMANDS)}], decision="allow")\n'
+            "# Without this, any program named jth, at any path, would run outside the sandbox.\n"
+            f'host_executable(name="jth", paths=[{json.dumps(layout.executable(), ensure_ascii=False)}])\n'
+        ),
+        **layout.skills(".agents/skills"),
+    }
+    if not target.is_worktree:  # a linked worktree uses its main checkout's hooks, and their trust
+        changes[HOOKS_FILE] = [layout.hook(target.profile, "codex", event) for event in layout.EVENTS]
+    return changes

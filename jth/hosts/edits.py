@@ -1,0 +1,175 @@
+"""Reversible edits to a host's JSON, TOML and text files, which keep whatever else is in them."""
+
+import json
+import re
+from collections.abc import Callable, MutableMapping
+from typing import Any, NamedTuple
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from jth.errors import InputError
+
+# The values that a file had before jth set them, by dotted path. A key that was absent has an empty list.
+Previous = dict[str, list[Any]]
+
+
+class Setting(NamedTuple):
+    """A key that jth sets. A `suggested` one is set once: after that it is the person's to change."""
+
+    path: tuple[str, ...]
+    value: Any
+    suggested: bool = False
+    wanted: bool = True
+
+
+class Member(NamedTuple):
+    """An element that jth adds to a list. `is_ours` also recognises what another installation added."""
+
+    path: tuple[str, ...]
+    value: Any
+    is_ours: Callable[[Any], bool]
+
+
+class Section(NamedTuple):
+    """A marked block of a Markdown file."""
+
+    text: str
+
+
+# A string stands for a whole file that is jth's own.
+Change = str | Section | list[Setting | Member]
+
+_BEGIN, _END = "<!-- jth:begin -->", "<!-- jth:end -->"
+_SECTION = re.compile(rf"(?:\r?\n)?{_BEGIN}.*?{_END}(?:\r?\n)?", re.DOTALL)
+
+
+def applied(name: str, text: str | None, change: Change, previous: Previous) -> str:
+    """The file's text with the change in it. What it replaces is noted in `previous`."""
+    if isinstance(change, str):
+        return change
+    if isinstance(change, Section):
+        block = f"{_BEGIN}\n{change.text}\n{_END}\n"
+        if text and block in text.replace("\r\n", "\n"):
+            return text
+        rest = _SECTION.sub("", text or "")
+        return f"{rest}\n{block}" if rest else block
+    document = _Document(name, text)
+    for edit in change:
+        dotted = ".".join(edit.path)
+        if isinstance(edit, Member):
+            _add_member(document, edit)
+        elif not edit.wanted:
+            _restore(document, edit, previous.pop(dotted, None))
+        elif not (edit.suggested and dotted in previous):
+            table = document.table(edit.path[:-1])
+            is_foreign = edit.path[-1] in table and (edit.suggested or isinstance(edit.value, bool))
+            previous.setdefault(dotted, [_plain(table[edit.path[-1]])] if is_foreign else [])
+            if table.get(edit.path[-1]) != edit.value:
+                table[edit.path[-1]] = edit.value
+    return document.text()
+
+
+def undone(name: str, text: str, change: Change, previous: Previous) -> str:
+    """The file's text without the change, but with all that others have done to it since."""
+    if isinstance(change, str):
+        return ""
+    if isinstance(change, Section):
+        return _SECTION.sub("", text)
+    document = _Document(name, text)
+    for edit in change:
+        if isinstance(edit, Setting):
+            _restore(document, edit, previous.get(".".join(edit.path), None if isinstance(edit.value, bool) else []))
+        elif isinstance(members := document.get(edit.path), list):
+            for member in members:
+                if isinstance(member, dict) and edit.is_ours(member) and len(member["hooks"]) > 1:
+                    member["hooks"] = [hook for hook in member["hooks"] if not edit.is_ours({"hooks": [hook]})]
+            members[:] = [member for member in members if not edit.is_ours(member)]
+            document.prune(edit.path)
+    return document.text()
+
+
+def _add_member(document: "_Document", edit: Member) -> None:
+    """In place where there is one already: Codex knows a trusted hook by its position."""
+    members = document.table(edit.path[:-1]).setdefault(edit.path[-1], [])
+    if not isinstance(members, list):
+        raise InputError(f"{document.name}: `{'.'.join(edit.path)}` must be a list. The file was left as it is.")
+    ours = next((member for member in members if edit.is_ours(member)), None)
+    if ours is None:
+        members.append(edit.value)
+    elif isinstance(ours, dict):
+        ours["hooks"] = [edit.value["hooks"][0] if edit.is_ours({"hooks": [hook]}) else hook for hook in ours["hooks"]]
+
+
+def _restore(document: "_Document", edit: Setting, before: list[Any] | None) -> None:
+    current = document.get(edit.path)
+    if before is None or current is None or (isinstance(edit.value, bool) and current != edit.value):
+        return  # never set by jth, or changed by the person since
+    table = document.table(edit.path[:-1])
+    if before:
+        table[edit.path[-1]] = before[0]
+    else:
+        del table[edit.path[-1]]
+        document.prune(edit.path[:-1])
+
+
+def _plain(value: Any) -> Any:
+    return value.unwrap() if hasattr(value, "unwrap") else value
+
+
+class _Document:
+    def __init__(self, name: str, text: str | None) -> None:
+        self.name = name
+        self._source = text or ""
+        self._is_toml = name.endswith(".toml")
+        self._root = self._parse()
+
+    def get(self, path: tuple[str, ...]) -> Any:
+        value: Any = self._root
+        for key in path:
+            value = value.get(key) if isinstance(value, MutableMapping) else None
+        return value
+
+    def table(self, path: tuple[str, ...]) -> MutableMapping[str, Any]:
+        table = self._root
+        for depth, key in enumerate(path, 1):
+            if key not in table:
+                table[key] = {}
+            table = table[key]
+            if not isinstance(table, MutableMapping):
+                raise InputError(
+                    f"{self.name}: `{'.'.join(path[:depth])}` must be a table. The file was left as it is."
+                )
+        return table
+
+    def prune(self, path: tuple[str, ...]) -> None:
+        """Remove the containers on a path that are left empty, unless one holds a comment."""
+        while path and self.get(path) in ({}, []) and "#" not in getattr(self.get(path), "as_string", str)():
+            del self.table(path[:-1])[path[-1]]
+            path = path[:-1]
+
+    def text(self) -> str:
+        """The very same text if nothing changed; otherwise with its indentation and line ends."""
+        if self._root == self._parse():
+            return self._source
+        if self._is_toml:
+            text = tomlkit.dumps(self._root)
+        else:
+            indent = re.search(r"^[ \t]+", self._source, re.MULTILINE)
+            text = (
+                json.dumps(self._root, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
+                if self._root
+                else ""
+            )
+        return text.replace("\r\n", "\n").replace("\n", "\r\n") if "\r\n" in self._source else text
+
+    def _parse(self) -> MutableMapping[str, Any]:
+        source = self._source.removeprefix("\ufeff")
+        try:
+            root = tomlkit.parse(source) if self._is_toml else json.loads(source if source.strip() else "{}")
+        except (TOMLKitError, ValueError) as error:
+            language = "TOML" if self._is_toml else "JSON"
+            raise InputError(f"{self.name} is not valid {language}: {error}. Mend it; it was left as it is.") from None
+        if not isinstance(root, MutableMapping):
+            raise InputError(f"{self.name}, line 1: expected a JSON object. Mend it; it was left as it is.")
+        return root

@@ -1,0 +1,1 @@
+"""Memory itself: intake, evidence, lifecycle, lookups and the embedding queue."""

@@ -1,0 +1,129 @@
+"""Choosing what an agent is shown without having asked: what a prompt touches, and what always applies."""
+
+import math
+from itertools import islice
+from typing import NamedTuple
+
+from jth.db.connection import Connection
+from jth.masking import mask
+from jth.memo import reading
+from jth.memo.store import Store
+from jth.records import Summary
+from jth.search import fusion, keyword, terms, vector
+from jth.search.selection import HIDDEN, Window
+from jth.text import edges, storable
+
+# A longer prompt would take the model too long, and its vector would be about no one thing.
+_MAX_EMBEDDED_CHARS = 300
+_DEPTH = 10
+_STANDING_DEPTH = 60
+SECTIONS = ("pinned", "rules", "preferences")
+
+# A new entry counts like one used six times, and that fades over a few weeks.
+_STANDING = f"""
+    WITH standing AS (
+        SELECT id, number, received_at, CASE scope WHEN 'user' THEN 'preferences' ELSE 'rules' END AS section
+        FROM jt_memo.entries WHERE scope_id = ANY(%(scopes)s::int[]) AND (kind = 'rule' OR scope = 'user')
+    ), pinned AS (
+        SELECT e.id, e.number, e.received_at, 'pinned' AS section
+        FROM (SELECT DISTINCT entry_id FROM jt_memo.entry_actions WHERE action = 'pin') a
+        JOIN jt_memo.entries e ON e.id = a.entry_id
+        WHERE e.scope_id = ANY(%(scopes)s::int[])
+            AND (SELECT pinned FROM jt_memo.standings_at(%(moment)s) WHERE id = e.id)
+    )
+    SELECT section, count(*) AS total, (array_agg(number ORDER BY
+        ln(1 + (SELECT count(*) FROM jt_memo.memory_uses WHERE entry_id = e.id))
+            + 2 / (1 + extract(epoch FROM %(moment)s - received_at) / 86400 / 14) DESC,
+        number DESC
+    ))[:{_STANDING_DEPTH}] AS numbers
+    FROM (TABLE pinned UNION ALL SELECT * FROM standing WHERE id NOT IN (SELECT id FROM pinned)) e
+    WHERE number NOT IN ({HIDDEN}) GROUP BY section
+"""
+_AWAITING_REVIEW = """
+    SELECT count(*) FROM (
+        SELECT FROM jt_memo.hidden_spans
+        WHERE scope_id = ANY(%(scopes)s::int[]) AND until > %(moment)s AND since <= %(moment)s
+        GROUP BY entry_number HAVING bool_and(reason = 'candidate')
+    ) candidates
+"""
+
+
+class Cue(NamedTuple):
+    entry: Summary
+    why: str
+
+
+class Standing(NamedTuple):
+    sections: dict[str, list[Summary]]
+    total: int
+    awaiting_review: int
+
+
+class Prompt:
+    def __init__(self, text: str) -> None:
+        self.text = storable(edges(text)).strip()
+        self.sentences = [found for found in terms.sentence_terms(self.text) if not terms.is_small_talk(found)]
+
+    @property
+    def is_small_talk(self) -> bool:
+        return not self.sentences
+
+
+def touched(store: Store, connection: Connection, window: Window, prompt: Prompt, limit: int) -> list[Cue]:
+    """The entries that a prompt clearly touches, best first. Nobody asked, so weak matches stay out."""
+    sentences = [sentence for sentence in prompt.sentences if len(sentence) >= keyword.UNASKED.terms]
+    scores = keyword.rank(connection, window, sentences, _DEPTH, keyword.UNASKED)
+    similarity, floor = _similar(store, connection, window, prompt, list(scores))
+    numbers = list(islice(fusion.fuse(scores, similarity, floor), limit))
+    return [
+        Cue(
+            entry, f"keyword score {scores[number]:.2f}" if number in scores else f"similarity {similarity[number]:.2f}"
+        )
+        for number, entry in zip(numbers, reading.whole(store, connection, numbers, window.moment), strict=True)
+    ]
+
+
+def opponents(store: Store, connection: Connection, window: Window, entry: Summary) -> list[Summary]:
+    if not entry.conflicts_with:
+        return []
+    rows = connection.execute(
+        "SELECT number FROM jt_memo.entries WHERE id = ANY(%s::uuid[]) ORDER BY 1", [entry.conflicts_with]
+    )
+    return [
+        other
+        for other in reading.whole(store, connection, [row.number for row in rows], window.moment)
+        if is_live(other)
+    ]
+
+
+def is_live(entry: Summary) -> bool:
+    is_trusted = entry.claim_status not in ("candidate", "rejected")
+    return is_trusted and not entry.archived and entry.state in ("active", "pending", "conflicted")
+
+
+def standing(store: Store, connection: Connection, window: Window) -> Standing:
+    """What applies to every task: pinned entries, rules, and the person's preferences."""
+    rows = {row.section: row for row in connection.execute(_STANDING, window.parameters())}
+    sections = {
+        name: reading.whole(store, connection, rows[name].numbers, window.moment) for name in SECTIONS if name in rows
+    }
+    [(awaiting,)] = connection.execute(_AWAITING_REVIEW, window.parameters())
+    return Standing(sections, sum(row.total for row in rows.values()), awaiting)
+
+
+def _similar(
+    store: Store, connection: Connection, window: Window, prompt: Prompt, also: list[int]
+) -> tuple[dict[int, float], float]:
+    embedder = store.embedder
+    if (
+        prompt.is_small_talk
+        or len(prompt.text) > _MAX_EMBEDDED_CHARS
+        or not (window.entries and embedder and embedder.takes_prompts)
+    ):
+        return {}, 1.0
+    probe, asked = embedder.embed_query(mask(prompt.text))
+    if not (space := vector.find_space(connection, embedder.settings, probe)):
+        return {}, 1.0
+    # The nearest of n unrelated entries lies about sqrt(2 ln n) deviations out, so the bar rises with n.
+    floor = space.floor(2.5 + 0.6 * math.sqrt(2 * math.log(window.entries)))
+    return vector.nearest(connection, window, space, asked, _DEPTH, also), floor

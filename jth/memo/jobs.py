@@ -1,0 +1,86 @@
+"""The embedding queue's rows: adding jobs, looking at them, and putting them back in line."""
+
+import uuid
+from typing import get_args
+
+from jth.db.connection import Connection, insert, scalar
+from jth.errors import InputError
+from jth.memo.drafts import JobStatus
+from jth.memo.store import Store
+from jth.records import Job
+
+_RECENT = 20
+_JOBS = """
+    SELECT j.id::text, j.status, cardinality(j.entry_ids), j.attempts, j.error, j.failure_history,
+        j.index_receipt_id::text, r.kind, s.diagnostic, j.created_at
+    FROM jt_memo.jobs j JOIN jt_memo.submissions s USING (id)
+    LEFT JOIN jt_memo.index_receipts r ON r.id = j.index_receipt_id
+"""
+# A job may move to the present embedder only if it was made under this same settings file.
+_REQUEUE = """
+    UPDATE jt_memo.jobs j SET status = 'queued', attempts = 0, run_after = now(), embedder_key = %(embedder)s
+    FROM jt_memo.submissions s
+    WHERE s.id = j.id AND (%(id)s::uuid IS NULL OR j.id = %(id)s::uuid) AND j.status <> 'complete'
+        AND j.status IN ('failed', 'partial') AND (j.embedder_key = %(embedder)s OR s.settings_key = %(settings)s)
+    RETURNING j.id::text
+"""
+
+
+def enqueue(connection: Connection, submission_id: str, entry_ids: list[str], embedder_key: str | None) -> None:
+    job = {"id": submission_id, "status": "queued", "entry_ids": entry_ids, "embedder_key": embedder_key}
+    if not (entry_ids and embedder_key):
+        job |= {"status": "complete", "entry_ids": [], "index_receipt_id": add_receipt(connection, None, 0)}
+    insert(connection, "jobs", [job])
+
+
+def add_receipt(connection: Connection, space_id: int | None, vectors: int) -> str:
+    receipt_id = str(uuid.uuid4())
+    kind = "indexed" if vectors else "noop"
+    insert(connection, "index_receipts", [{"id": receipt_id, "kind": kind, "space_id": space_id, "vectors": vectors}])
+    return receipt_id
+
+
+def recent(connection: Connection, job_id: str | None = None) -> list[Job]:
+    if job_id:
+        return [Job(*row) for row in connection.execute(f"{_JOBS} WHERE j.id = %s::uuid", [job_id])]
+    return [Job(*row) for row in connection.execute(f"{_JOBS} ORDER BY j.created_at DESC LIMIT {_RECENT}")]
+
+
+def counts(connection: Connection) -> dict[str, int]:
+    found = connection.execute("SELECT status, count(*) FROM jt_memo.jobs GROUP BY status").fetchall()
+    return dict.fromkeys(get_args(JobStatus), 0) | dict(found)
+
+
+def stranded(store: Store, connection: Connection) -> int:
+    """Jobs made under this settings file for an embedder that it no longer names."""
+    [(count,)] = connection.execute(
+        "SELECT count(*) FROM jt_memo.jobs j JOIN jt_memo.submissions s USING (id)"
+        " WHERE j.status <> 'complete' AND j.status IN ('queued', 'running')"
+        " AND j.embedder_key <> %s AND s.settings_key = %s",
+        [store.embedder_key, store.settings_key],
+    )
+    return int(count)
+
+
+def latest_error(store: Store, connection: Connection) -> str | None:
+    error: str | None = scalar(
+        connection,
+        "SELECT error FROM jt_memo.jobs WHERE status <> 'complete' AND embedder_key = %s AND error IS NOT NULL"
+        " ORDER BY run_after DESC LIMIT 1",
+        [store.embedder_key],
+    )
+    return error
+
+
+def retry(store: Store, connection: Connection, job_id: str | None) -> list[str]:
+    """Queue failed and partial jobs again. Their earlier errors stay in their history."""
+    if store.embedder_key is None:
+        raise InputError("EMBEDDING_MODEL is none, so there is nothing to retry with.")
+    parameters = {"id": job_id, "embedder": store.embedder_key, "settings": store.settings_key}
+    requeued = [row.id for row in connection.execute(_REQUEUE, parameters)]
+    if job_id and not requeued:
+        status = recent(connection, job_id)[0].status
+        if status in ("failed", "partial"):
+            raise InputError(f"Job {job_id} belongs to other settings. Retry it from the project that made it.")
+        raise InputError(f"Job {job_id} is {status}; only a failed or partial job can be retried.")
+    return requeued

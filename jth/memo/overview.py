@@ -1,0 +1,70 @@
+"""Views over many entries: open conflicts, use, and sizes."""
+
+from typing import get_args
+
+from jth.db.connection import Connection
+from jth.memo import reading
+from jth.memo.drafts import ScopeKind
+from jth.memo.store import Store
+from jth.records import Conflict, Conflicts, Results, Stats, Summary, Use
+from jth.search.selection import Window
+from jth.text import cut
+
+_IN_WINDOW = "e.scope_id = ANY(%(scopes)s::int[]) AND e.number <> ALL(%(outsiders)s::bigint[])"
+_OPEN_CONFLICTS = f"""
+    SELECT t.number AS earlier, e.number AS later, r.recorded_at
+    FROM jt_memo.entry_relations r
+    JOIN jt_memo.entries e ON e.id = r.entry_id JOIN jt_memo.entries t ON t.id = r.target_id
+    WHERE r.kind = 'conflict' AND {_IN_WINDOW}
+        AND t.id IN (SELECT id FROM jt_memo.opponents_at(e.id, %(moment)s))
+        AND e.id IN (SELECT id FROM jt_memo.opponents_at(t.id, %(moment)s))
+    ORDER BY r.id DESC
+"""
+_USES = f"""
+    SELECT e.id::text, e.content, count(*), count(DISTINCT u.session_id) AS sessions, max(u.used_at)
+    FROM jt_memo.memory_uses u JOIN jt_memo.entries e ON e.id = u.entry_id
+    WHERE e.erased_at IS NULL AND (e.id = %(id)s::uuid OR %(id)s::uuid IS NULL AND {_IN_WINDOW})
+    GROUP BY e.id ORDER BY 3 DESC, 5 DESC LIMIT %(limit)s
+"""
+_COUNTS = f"""
+    SELECT scope, state, claim_status, archived, count(*) AS entries FROM jt_memo.entry_states e
+    WHERE erased_at IS NULL AND (%(everything)s OR {_IN_WINDOW}) GROUP BY 1, 2, 3, 4
+"""
+_TABLE_BYTES = """
+    SELECT relnamespace::regnamespace || '.' || relname, pg_total_relation_size(oid) FROM pg_class
+    WHERE relkind = 'r' AND relnamespace IN ('jt_memo'::regnamespace, 'jt_flow'::regnamespace) ORDER BY 2 DESC, 1
+"""
+
+
+def conflicts(store: Store, connection: Connection, window: Window) -> Conflicts:
+    declared = []
+    for earlier, later, recorded_at in connection.execute(_OPEN_CONFLICTS, window.parameters()).fetchall():
+        sides = [
+            Summary(**fields) for fields in reading.summary_fields(store, connection, [earlier, later], window.moment)
+        ]
+        declared.append(Conflict([side.id for side in sides], sides, recorded_at))
+    return Conflicts(declared)
+
+
+def usage(connection: Connection, window: Window, entry_id: str | None, limit: int) -> Results[Use]:
+    rows = connection.execute(_USES, window.parameters(id=entry_id, limit=max(limit, 0)))
+    return Results(results=[Use(row.id, cut(row.content, reading.SUMMARY_CHARS), *row[2:]) for row in rows])
+
+
+def stats(store: Store, connection: Connection, window: Window, *, everything: bool) -> Stats:
+    connection.execute("SET LOCAL statement_timeout = 0")
+    found = Stats(
+        entries=0,
+        scope=dict.fromkeys(get_args(ScopeKind), 0),
+        state=dict.fromkeys(("active", "pending", "conflicted", "scheduled", "expired", "superseded"), 0),
+        claim_status=dict.fromkeys(("asserted", "observed", "verified", "candidate", "rejected"), 0),
+        archived={"archived": 0, "not_archived": 0},
+        table_bytes=dict(connection.execute(_TABLE_BYTES).fetchall()),
+    )
+    for row in connection.execute(_COUNTS, window.parameters(everything=everything)):
+        found.entries += row.entries
+        found.scope[row.scope] += row.entries
+        found.state[reading.shown_state(store, row.state)] += row.entries
+        found.claim_status[row.claim_status] += row.entries
+        found.archived["archived" if row.archived else "not_archived"] += row.entries
+    return found

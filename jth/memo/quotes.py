@@ -1,0 +1,76 @@
+"""Finding a quote in a message, despite white space, case, Unicode form, quotation marks and emphasis."""
+
+import re
+import unicodedata
+
+from jth.masking import Span
+from jth.search.terms import CJK
+
+MIN_CHARS = 8
+_MARKS = "*_~`'\"‘’‚‛“”„‟«»‹›「」『』〝〞\u200b\u200c\u200d\u2060\ufeff\u00ad"
+_IGNORED = re.compile(rf"[\s{_MARKS}]+")
+_IGNORED_ASCII = dict.fromkeys(code for code in range(128) if _IGNORED.match(chr(code)))
+_CJK = re.compile(f"[{CJK}]")
+_END_PUNCTUATION = ".!,。"
+_STRIDE = 512
+# A quote this long may have been cut to fit its limit, in the middle of a word.
+_MAY_END_MID_WORD = 200
+_MAX_FALSE_STARTS = 50
+
+
+def fold(text: str) -> str:
+    """Each character folds on its own, so the fold of a prefix is a prefix of the fold."""
+    if text.isascii():
+        return text.lower().translate(_IGNORED_ASCII)
+    return _IGNORED.sub("", unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold()))
+
+
+class Quote:
+    def __init__(self, written: str) -> None:
+        self.folded = fold(written)
+        self._written_chars = len(written)
+        plain = " ".join(re.sub(f"[{_MARKS}]", "", written).split())
+        # A Chinese character says about as much as two letters.
+        self.is_short = len(plain) + len(_CJK.findall(plain)) < MIN_CHARS
+
+    def find(self, text: str, folded_text: str) -> Span | None:
+        """Where the real words stand. A short quote has to be the whole message."""
+        if self.is_short:
+            whole = self.folded and folded_text.rstrip(_END_PUNCTUATION) == self.folded.rstrip(_END_PUNCTUATION)
+            return (len(text) - len(text.lstrip()), len(text.rstrip())) if whole and folded_text else None
+        position = -1
+        for _ in range(_MAX_FALSE_STARTS):
+            if (position := folded_text.find(self.folded, position + 1)) < 0:
+                break
+            start, end = _source_index(text, position), _source_index(text, position + len(self.folded) - 1) + 1
+            # "npm install" is not in "pnpm install", nor "port 543" in "port 5432".
+            ends_well = self._written_chars >= _MAY_END_MID_WORD or not _splits_word(text, end)
+            if ends_well and not _splits_word(text, start):
+                return _with_paired_marks(text, start, end)
+        return None
+
+
+def _source_index(text: str, position: int) -> int:
+    """The index of the character that a position in the fold came from."""
+    index = 0
+    for step in (_STRIDE, 1):
+        while index + step < len(text) and (size := len(fold(text[index : index + step]))) <= position:
+            position -= size
+            index += step
+    return index
+
+
+def _splits_word(text: str, index: int) -> bool:
+    around = text[max(index - 1, 0) : index + 1]
+    return len(around) == 2 and around.isalnum() and not _CJK.search(around)
+
+
+def _with_paired_marks(text: str, start: int, end: int) -> Span:
+    """Take in a mark at an edge whose partner is inside: "use **pnpm**", not "use **pnpm"."""
+    partners = {"”": "“", "’": "‘", "」": "「", "“": "”", "‘": "’", "「": "」"}
+    inside = text[start:end]
+    while end < len(text) and text[end] in _MARKS and partners.get(text[end], text[end]) in inside:
+        end += 1
+    while start > 0 and text[start - 1] in _MARKS and partners.get(text[start - 1], text[start - 1]) in inside:
+        start -= 1
+    return start, end

@@ -1,0 +1,44 @@
+"""What every operation starts from."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import TypeVar
+
+from jth.db.connection import Connection
+from jth.hosts import capture
+from jth.memo.access import Access, Caller
+from jth.memo.store import Store
+from jth.memo.worker import Worker
+from jth.settings import Settings
+
+Time = str | datetime | None
+Result = TypeVar("Result")
+
+
+class Backend:
+    """What all callers under one set of settings share."""
+
+    def __init__(self, settings: Settings, wake_worker: Callable[[], None]) -> None:
+        self.store = Store(settings)
+        self.drain = capture.Drain(self.store)
+        self.worker = Worker(self.store)
+        self.wake_worker = wake_worker
+
+
+class Operations:
+    def __init__(self, backend: Backend, caller: Caller) -> None:
+        self._backend = backend
+        self._store = backend.store
+        self._caller = caller
+
+    @contextmanager
+    def _access(self) -> Iterator[tuple[Connection, Access]]:
+        with self._store.database.connection() as connection:
+            yield connection, Access(connection, self._caller)
+
+    def _queued(self, result: Result) -> Result:
+        """Pass a result on, having told the worker that there may be a job."""
+        if self._store.embedder:
+            self._backend.wake_worker()
+        return result

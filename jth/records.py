@@ -1,0 +1,240 @@
+"""What the library returns. The command line prints these same fields as JSON."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, Generic, Self, TypeVar
+
+from msgspec import Struct
+
+Row = TypeVar("Row")
+
+
+class Results(Struct, Generic[Row], kw_only=True):
+    """Can be iterated, indexed and measured like its `results`."""
+
+    results: list[Row]
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.results)
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def __getitem__(self, index: int) -> Row:
+        return self.results[index]
+
+
+class Summary(Struct, kw_only=True):
+    """An entry in a list. `content` is cut at 400 characters."""
+
+    id: str
+    content: str
+    state: str
+    claim_status: str
+    archived: bool
+    pinned: bool
+    kind: str
+    basis: str
+    scope: str
+    project_ids: list[str]
+    business_ids: list[str]
+    held_reason: str | None
+    source_occurred_at: datetime | None
+    received_at: datetime
+    version: int
+    conflicts_with: list[str]
+
+
+class Match(Struct):
+    terms: list[str]
+    keyword_score: float
+    similarity: float | None
+    score: float
+
+
+class Hit(Summary, kw_only=True):
+    match: Match
+
+
+class SearchResults(Results[Hit], kw_only=True):
+    mode: str
+    warnings: list[str]
+
+
+class Listing(Results[Summary], kw_only=True):
+    more: bool
+
+
+class Source(Struct):
+    role: str
+    purpose: str
+    quote: str
+    text: str
+    occurred_at: datetime | None
+    session_id: str | None
+
+
+class Relation(Struct):
+    """`entry_id` corrects, supplements or conflicts with `target_id`; `content` is the other entry's."""
+
+    kind: str
+    entry_id: str
+    target_id: str
+    content: str
+    recorded_at: datetime
+
+
+class Action(Struct):
+    action: str
+    actor: str
+    origin: str
+    reason: str | None
+    evidence: str | None
+    recorded_at: datetime
+
+
+class Entry(Summary, kw_only=True, omit_defaults=True):
+    """A whole entry. The lists are None at a level that leaves them out; `cut` names those cut short."""
+
+    origin: str
+    source_session_id: str | None
+    submission_id: str
+    published_at: datetime | None
+    valid_from: datetime | None
+    valid_until: datetime | None
+    erased_at: datetime | None
+    sources: list[Source] | None = None
+    relations: list[Relation] | None = None
+    actions: list[Action] | None = None
+    cut: list[str] | None = None
+
+
+class Stored(Struct):
+    """What became of one statement."""
+
+    id: str
+    created: bool
+    claim_status: str
+    reason: str | None
+
+
+class Remembered(Struct):
+    entries: list[Stored]
+    submission_ids: list[str]
+    warnings: list[str] = []
+
+
+class Receipt(Struct):
+    """What became of a submission. It never changes, so a replay returns the same."""
+
+    submission_id: str
+    received_at: datetime
+    entries: list[Stored]
+    used: list[str]
+    diagnostic: str | None
+
+
+class Job(Struct):
+    id: str
+    status: str
+    entries: int
+    attempts: int
+    error: str | None
+    failure_history: list[dict[str, Any]]
+    index_receipt_id: str | None
+    receipt: str | None
+    diagnostic: str | None
+    created_at: datetime
+
+
+class Submission(Receipt):
+    kind: str
+    session_id: str | None
+    block: str | None
+    job: Job
+    results: list[Summary]
+
+
+class Status(Struct):
+    counts: dict[str, int]
+    jobs: list[Job]
+    spooled: int
+    warnings: list[str]
+
+
+class Check(Struct):
+    """One finding of a doctor. `status` is ok, warning or error."""
+
+    name: str
+    status: str
+    detail: str
+    mend: str | None = None
+
+
+class Report(Struct):
+    ok: bool
+    checks: list[Check]
+
+    @classmethod
+    def of(cls, checks: list[Check]) -> Self:
+        return cls(all(check.status != "error" for check in checks), checks)
+
+
+class Decision(Struct):
+    """The entries that a command decided about, as they stand after it."""
+
+    action: str
+    results: list[Summary]
+    warnings: list[str] = []
+
+
+class Conflict(Struct):
+    ids: list[str]
+    entries: list[Summary]
+    recorded_at: datetime
+
+
+class Conflicts(Struct):
+    declared: list[Conflict]
+
+
+class Erased(Struct):
+    id: str
+    erased: bool
+    # Other entries whose quote overlapped the erased one, and was blanked with it.
+    blanked: list[str]
+    backups: list[str]
+    warnings: list[str]
+
+
+class Use(Struct):
+    id: str
+    content: str
+    uses: int
+    sessions: int
+    last_used_at: datetime
+
+
+class Stats(Struct):
+    entries: int
+    scope: dict[str, int]
+    state: dict[str, int]
+    claim_status: dict[str, int]
+    archived: dict[str, int]
+    table_bytes: dict[str, int]
+
+
+class Project(Struct):
+    id: str
+    business_ids: list[str]
+    remotes: list[str]
+    folders: list[str]
+    entries: int
+
+
+class Injection(Struct, omit_defaults=True):
+    """Text for an agent's context, and the entries in it. `explain` says why each is there."""
+
+    context: str
+    results: list[Summary]
+    explain: dict[str, str] | None = None

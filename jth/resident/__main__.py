@@ -1,0 +1,58 @@
+"""Launching the resident process: bind its socket, fork, and only then load the library.
+
+Callers can connect as soon as the launcher exits, and a bad setting reaches them as its error.
+"""
+
+import fcntl
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from jth import files, settings
+from jth.errors import JthError
+from jth.profile import Profile
+from jth.resident import client
+
+
+@contextmanager
+def _sockets_locked(folder: str) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def main(settings_file: str) -> None:
+    os.umask(0o077)
+    profile = Profile(settings_file)
+    path = client.socket_path(profile)
+    loaded = settings.load(profile)
+    folder = files.private_dir(os.path.dirname(path))
+    with _sockets_locked(folder):
+        if rival := client.connect(path):
+            rival.close()
+            return
+        files.remove(path)
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(path)
+        listener.listen(128)
+    if os.fork():
+        os._exit(0)
+    os.chdir("/")
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+
+    from jth.resident.server import Resident
+
+    Resident(loaded, listener, path).run()
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1])
+    except (JthError, OSError) as error:
+        sys.exit(str(error))

@@ -1,0 +1,124 @@
+"""The hook entry. Whatever happens, it exits 0, in time, having printed only what the host accepts."""
+
+import _signal  # type: ignore[import-not-found]  # `signal` builds enums on import
+import json
+import os
+import sys
+
+from jth import hosts, profile
+from jth.bindings import Binding
+from jth.block import MAX_BYTES, find_declaration
+from jth.hosts import activity, pause, protocol, spool, tool_calls
+from jth.resident import client
+
+DEADLINE_SECONDS = 2.0
+MAX_EVENT_BYTES = 32 << 20
+# More than is searched, so that the resident process alone decides where to cut.
+_PROMPT_EDGE_CHARS = 8_000
+
+
+class _Hook:
+    def __init__(self, host: str, env_file: str | None) -> None:
+        self._host = host
+        self._env_file = env_file
+        self.profile: profile.Profile | None = None
+        self.output: dict[str, object] | None = None
+
+    def run(self) -> None:
+        raw = sys.stdin.buffer.read(MAX_EVENT_BYTES + 1)
+        if is_too_large := len(raw) > MAX_EVENT_BYTES:
+            while sys.stdin.buffer.read(1 << 20):
+                pass
+        event = _head_of(raw) if is_too_large else json.loads(raw.decode("utf-8-sig", "replace"))
+        self.profile, binding = profile.locate(str(event.get("cwd") or os.curdir), self._env_file)
+        if binding is None or self._host not in hosts.NAMES or pause.is_paused(self.profile):
+            return
+        name = event.get("hook_event_name")
+        event["session_id"] = str(event.get("session_id") or "unknown")
+        if is_too_large:
+            self._spool(binding, event, "", "a hook event was larger than 32 MiB, and was not read")
+        elif name == "Stop":
+            self._stop(binding, event)
+        elif name == "SessionStart":
+            self._say(name, protocol.framed([protocol.PROTOCOL]))  # this much stands even if memory is out of reach
+            self._ask(binding, event, "start", source=str(event.get("source")))
+        elif name == "UserPromptSubmit":
+            prompt = str(event.get("prompt") or "")
+            if len(prompt) > 2 * _PROMPT_EDGE_CHARS:
+                prompt = prompt[:_PROMPT_EDGE_CHARS] + prompt[-_PROMPT_EDGE_CHARS:]
+            self._ask(binding, event, "prompt", prompt=prompt, is_subagent=bool(event.get("agent_id")))
+        elif name == "PreToolUse":
+            activity.mark(self.profile, binding, self._host, name)
+            tool_calls.note(self.profile, event)
+
+    def finish(self, *_: object) -> None:
+        _signal.setitimer(_signal.ITIMER_REAL, 0)
+        try:
+            if self.output:
+                sys.stdout.buffer.write(json.dumps(self.output, ensure_ascii=False).encode(errors="replace") + b"\n")
+                sys.stdout.buffer.flush()
+        finally:
+            os._exit(0)
+
+    def _stop(self, binding: Binding, event: dict[str, object]) -> None:
+        assert self.profile is not None
+        reply = event.get("last_assistant_message")
+        body = find_declaration(reply) if isinstance(reply, str) and not event.get("agent_id") else None
+        if body is not None:
+            self._spool(binding, event, body[: MAX_BYTES + 1])
+        activity.mark(self.profile, binding, self._host, "Stop")
+
+    def _spool(self, binding: Binding, event: dict[str, object], body: str, problem: str | None = None) -> None:
+        assert self.profile is not None
+        self.output = {"systemMessage": "jth ran out of time while saving this turn's memory."}
+        try:
+            spool.add(self.profile, binding, self._host, event, body, problem)
+        except OSError as error:
+            self.output = {
+                "systemMessage": f"jth could not save this turn's memory in {self.profile.data_dir}: {error.strerror}."
+            }
+            raise
+        self.output = None
+        activity.mark(self.profile, binding, self._host, activity.CAPTURE)
+        client.wake(self.profile)
+
+    def _ask(self, binding: Binding, event: dict[str, object], method: str, **request: object) -> None:
+        assert self.profile is not None
+        name = str(event["hook_event_name"])
+        activity.mark(self.profile, binding, self._host, name)
+        session = [event["session_id"], self._host, binding.project, binding.businesses, event.get("transcript_path")]
+        self._say(name, client.call(self.profile, {"method": method, "session": session, **request}))
+
+    def _say(self, event_name: str, context: str) -> None:
+        self.output = (
+            {"hookSpecificOutput": {"hookEventName": event_name, "additionalContext": context}} if context else None
+        )
+
+
+def run(host: str, env_file: str | None) -> None:
+    hook = _Hook(host, env_file)
+    _signal.signal(_signal.SIGALRM, hook.finish)
+    _signal.setitimer(_signal.ITIMER_REAL, DEADLINE_SECONDS)
+    try:
+        if not pause.is_disabled():
+            hook.run()
+    except Exception as error:
+        import logging
+
+        from jth import logs
+        from jth.errors import JthError
+
+        logs.start(hook.profile or profile.Profile(profile.default_file()))
+        logging.getLogger(__name__).error(
+            "The %s hook failed: %s", host, error, exc_info=not isinstance(error, JthError)
+        )
+    finally:
+        hook.finish()
+
+
+def _head_of(raw: bytes) -> dict[str, object]:
+    """What can be told of an event that is too large to parse: hosts put the short fields first."""
+    import re
+
+    fields = re.findall(rb'"(session_id|turn_id|prompt_id|cwd)"\s*:\s*("(?:[^"\\]|\\.)*")', raw[:16_384])
+    return {name.decode(): json.loads(value) for name, value in reversed(fields)}

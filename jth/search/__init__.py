@@ -1,0 +1,1 @@
+"""Ranking: terms, the keyword and vector sides, and their fusion."""

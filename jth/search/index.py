@@ -1,0 +1,115 @@
+"""Keeping the projections that search reads: postings, scope totals and hidden spans."""
+
+from collections import defaultdict
+from datetime import datetime
+from typing import Any
+
+from jth.db.connection import Connection, insert
+from jth.search.terms import entry_weights
+
+# What is indexed of an entry, by keyword and by vector: its statement and its first quote.
+INDEXED_TEXT = """
+    SELECT e.id, e.number, e.scope_id, e.content, e.source_occurred_at, (
+        SELECT quote FROM jt_memo.declaration_sources s
+        WHERE s.entry_id = e.id AND s.purpose = 'quote' AND s.submission_id = e.submission_id
+        ORDER BY s.id LIMIT 1
+    ) AS quote
+    FROM jt_memo.entries e WHERE e.erased_at IS NULL
+"""
+
+# An entry's visibility can change only at these moments, so asking the definition at each gives its spans.
+DERIVED_SPANS = """
+    SELECT e.number AS entry_number, hidden.reason, step.since, step.until, e.scope_id
+    FROM jt_memo.entries e,
+    LATERAL (
+        SELECT moment AS since, lead(moment, 1, 'infinity') OVER (ORDER BY moment) AS until
+        FROM (
+            SELECT unnest(ARRAY[e.received_at, e.valid_from, e.valid_until])
+            UNION SELECT recorded_at FROM jt_memo.entry_actions WHERE entry_id = e.id
+            UNION SELECT recorded_at FROM jt_memo.entry_relations WHERE target_id = e.id AND kind = 'correction'
+        ) moments (moment)
+        WHERE moment >= e.received_at
+    ) step,
+    LATERAL (SELECT * FROM jt_memo.standings_at(step.since) s WHERE s.id = e.id OFFSET 0) standing,
+    LATERAL (VALUES
+        ('history', standing.timing <> 'current'),
+        ('candidate', standing.claim_status = 'candidate'),
+        ('rejected', standing.claim_status = 'rejected'),
+        ('archived', standing.archived)
+    ) hidden (reason, applies)
+    WHERE hidden.applies
+"""
+
+_ADD_TOTALS = """
+    INSERT INTO jt_memo.scope_totals (scope_id, recorded_at, entries, length, last_number)
+    SELECT %(scope)s, %(now)s, coalesce(max(entries), 0) + %(entries)s, coalesce(max(length), 0) + %(length)s,
+        greatest(max(last_number), %(last_number)s)
+    FROM (SELECT * FROM jt_memo.scope_totals WHERE scope_id = %(scope)s ORDER BY recorded_at DESC LIMIT 1) latest
+    ON CONFLICT (scope_id, recorded_at) DO UPDATE
+    SET entries = excluded.entries, length = excluded.length, last_number = excluded.last_number
+"""
+
+
+def postings_of(entry: Any) -> list[dict[str, Any]]:
+    """The postings that a row of INDEXED_TEXT should have."""
+    weights = entry_weights(entry.content, entry.quote, entry.source_occurred_at)
+    shared = {"scope_id": entry.scope_id, "entry_number": entry.number, "length": sum(weights.values())}
+    return [{"term": term, "weight": weight, **shared} for term, weight in weights.items()]
+
+
+def post(connection: Connection, entry_ids: list[str], now: datetime) -> None:
+    postings, sizes = [], []
+    for entry in _indexed(connection, entry_ids):
+        rows = postings_of(entry)
+        postings += rows
+        sizes.append((entry.scope_id, entry.number, rows[0]["length"] if rows else 0))
+    insert(connection, "postings", postings)
+    _add_totals(connection, sizes, now, sign=1)
+
+
+def unpost(connection: Connection, entry_ids: list[str], now: datetime) -> None:
+    """Scans the entries' scopes, so that it also finds terms which an older tokeniser made."""
+    sizes = []
+    for entry in _indexed(connection, entry_ids):
+        removed = connection.execute(
+            "DELETE FROM jt_memo.postings WHERE scope_id = %s AND entry_number = %s RETURNING weight",
+            [entry.scope_id, entry.number],
+        )
+        sizes.append((entry.scope_id, entry.number, sum(row.weight for row in removed)))
+    _add_totals(connection, sizes, now, sign=-1)
+
+
+def refresh_visibility(connection: Connection, entry_ids: list[str]) -> None:
+    if entry_ids:
+        connection.execute(
+            "DELETE FROM jt_memo.hidden_spans WHERE entry_number = ANY(ARRAY("
+            "SELECT number FROM jt_memo.entries WHERE id = ANY(%s::uuid[])))",
+            [entry_ids],
+        )
+        connection.execute(f"INSERT INTO jt_memo.hidden_spans {DERIVED_SPANS} AND e.id = ANY(%s::uuid[])", [entry_ids])
+
+
+def settle(connection: Connection, more_tables: tuple[str, ...] = ()) -> None:
+    """After a bulk write: unvacuumed postings read at half the speed, and plans need fresh statistics."""
+    connection.execute("SET statement_timeout = 0")
+    try:
+        tables = ("postings", "entries", "embeddings", "publications", "declaration_sources", "scope_totals")
+        connection.execute("VACUUM (ANALYZE) " + ", ".join(f"jt_memo.{table}" for table in {*tables, *more_tables}))
+    finally:
+        connection.execute("SET statement_timeout = '30s'")
+
+
+def _indexed(connection: Connection, entry_ids: list[str]) -> list[Any]:
+    if not entry_ids:
+        return []
+    return connection.execute(f"{INDEXED_TEXT} AND e.id = ANY(%s::uuid[])", [entry_ids]).fetchall()
+
+
+def _add_totals(connection: Connection, sizes: list[tuple[int, int, float]], now: datetime, sign: int) -> None:
+    by_scope = defaultdict(list)
+    for scope, number, length in sizes:
+        by_scope[scope].append((number, length))
+    for scope, entries in by_scope.items():
+        numbers, lengths = zip(*entries, strict=True)
+        change = {"entries": sign * len(entries), "length": sign * float(sum(lengths))}
+        connection.execute(_ADD_TOTALS, {"scope": scope, "now": now, "last_number": max(numbers), **change})

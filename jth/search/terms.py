@@ -1,0 +1,101 @@
+"""Text to terms, alike for entries and queries. PostgreSQL's parser handles neither Chinese nor code."""
+
+import re
+import threading
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from functools import lru_cache
+from typing import NamedTuple
+
+import Stemmer
+
+from jth.masking import MASK
+from jth.search import words
+
+# Han, kana and hangul.
+CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
+_MAX_TERM_CHARS = 64
+_CONTEXT_WEIGHT = 0.5
+
+_WORD = rf"[^\W_{CJK}]+"
+_RUN = re.compile(rf"([{CJK}]+)|({_WORD}(?:[_./-]+{_WORD})*(?:\+\+|#(?!\w))?)")
+_CONTRACTION = re.compile(r"\b(?:can|won)['’]t\b|(?<=\w)(?:n['’]t|['’](?:s|d|m|re|ve|ll))\b", re.IGNORECASE)
+_PART_EDGE = re.compile(r"_+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\d)(?=\D)|(?<=\D)(?=\d)")
+_SENTENCE_END = re.compile(r"[.!?;](?=\s)|[\n。！？；]")
+
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemmer_lock = threading.Lock()
+
+
+class Term(NamedTuple):
+    text: str
+    written: str
+    # False for one character out of a longer Chinese run, which says too little to be a match alone.
+    is_word: bool = True
+
+
+def terms(text: str) -> Iterator[Term]:
+    text = _CONTRACTION.sub("", unicodedata.normalize("NFKC", text.replace(MASK, " ")))
+    for ideographs, token in _RUN.findall(text):
+        yield from _ideograph_terms(ideographs) if ideographs else _token_terms(token[: 4 * _MAX_TERM_CHARS])
+
+
+def entry_weights(content: str, quote: str | None, occurred_at: datetime | None) -> dict[str, float]:
+    """Each term of an entry, with how much it counts."""
+    weights: dict[str, float] = defaultdict(float)
+    date = f"{words.MONTHS[occurred_at.month - 1]} {occurred_at.year}" if occurred_at else ""
+    context = f"{quote if quote and quote != content else ''} {date}"
+    for text, weight in ((content, 1.0), (context, _CONTEXT_WEIGHT)):
+        for term in terms(text):
+            weights[term.text] += weight
+    return weights
+
+
+def query_terms(text: str) -> list[Term]:
+    """The distinct terms of a query."""
+    distinct: dict[str, Term] = {}
+    for term in terms(text):
+        if term.is_word or term.text not in distinct:
+            distinct[term.text] = term
+    return list(distinct.values())
+
+
+def sentence_terms(text: str) -> list[list[Term]]:
+    """The terms of each distinct sentence that has any."""
+    return [found for sentence in dict.fromkeys(_SENTENCE_END.split(text)) if (found := query_terms(sentence))]
+
+
+def is_small_talk(sentence: list[Term]) -> bool:
+    filler = words.SMALL_TALK_CHARACTERS | words.STOP_CHARACTERS
+    return all(term.text in _SMALL_TALK or filler.issuperset(term.text) for term in sentence)
+
+
+def _ideograph_terms(run: str) -> Iterator[Term]:
+    is_stop = [character in words.STOP_CHARACTERS for character in run]
+    for index, character in enumerate(run):
+        if not is_stop[index]:
+            stands_alone = all(is_stop[max(index - 1, 0) : index] + is_stop[index + 1 : index + 2])
+            yield Term(character, character, stands_alone)
+        pair = run[index : index + 2]
+        if len(pair) == 2 and not (is_stop[index] and is_stop[index + 1]) and pair not in words.STOP_PAIRS:
+            yield Term(pair, pair, not (is_stop[index] or is_stop[index + 1]))
+
+
+@lru_cache(maxsize=20_000)
+def _token_terms(token: str) -> tuple[Term, ...]:
+    """`src/getUser.py` gives src, get, user, py, getuser and srcgetuserpy."""
+    found: dict[str, Term] = {}
+    segments = re.split(r"[./-]+", token)
+    parts = [part for segment in segments for part in _PART_EDGE.split(segment)]
+    for written in (*parts, *segments, token):
+        word = re.sub(r"[_./-]", "", written).casefold()
+        if word and word not in words.STOP_WORDS:
+            with _stemmer_lock:
+                stem: str = _stemmer.stemWord(words.IRREGULAR.get(word, word))[:_MAX_TERM_CHARS]
+            found.setdefault(stem, Term(stem, written, len(stem) > 1 or written == token))
+    return tuple(found.values())
+
+
+_SMALL_TALK = frozenset(term.text for term in terms(words.SMALL_TALK))

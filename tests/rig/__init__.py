@@ -1,0 +1,1 @@
+"""The real parts that tests run on, and the scripted stand-ins for paid services."""

@@ -1,0 +1,77 @@
+"""A scripted OpenAI-compatible embeddings endpoint on loopback."""
+
+import hashlib
+import json
+import random
+import re
+import threading
+from contextlib import suppress
+from functools import cache
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+_SYNONYMS = {"automobile": "car", "physician": "doctor"}
+
+
+@cache
+def _word_vector(word, model, width):
+    generator = random.Random(hashlib.sha256(f"{model} {_SYNONYMS.get(word, word)}".encode()).digest())
+    return [generator.gauss(0, 1) for _ in range(width)]
+
+
+class Provider(ThreadingHTTPServer):
+    """A text's vector is the sum of its words'. `quirk(body, headers)` may return (status, body[, headers]) instead."""
+
+    def __init__(self, width=384):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.width, self.model = width, "first"
+        self.quirk = lambda body, headers: None
+        self.requests = []
+        self.released = threading.Event()
+        threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
+
+    def __exit__(self, *_):
+        self.released.set()
+        self.shutdown()
+        self.server_close()
+
+    @property
+    def texts(self):
+        return [text for body in self.requests for text in body["input"]]
+
+    def vector(self, text):
+        words = re.findall(r"\w+", text.lower()) or [text]
+        return [sum(values) for values in zip(*(_word_vector(word, self.model, self.width) for word in words), strict=True)]
+
+    def rows(self, body):
+        return [{"index": index, "embedding": self.vector(text)} for index, text in enumerate(body["input"])]
+
+    def fail(self, status, message="no", **headers):
+        self.quirk = lambda body, _: (status, {"error": {"message": message}}, headers)
+
+    def hang(self):
+        self.released.clear()
+        self.quirk = lambda body, _: self.released.wait() and None
+
+    def recover(self):
+        self.quirk = lambda body, headers: None
+        self.released.set()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(body)
+        answer = self.server.quirk(body, self.headers) if self.path == "/v1/embeddings" else (404, {"error": "no such path"})
+        status, reply, *headers = answer or (200, {"data": self.server.rows(body)})
+        content = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
+        with suppress(ConnectionError):
+            self.send_response(status)
+            for name, value in (headers[0] if headers else {}).items():
+                self.send_header(name.replace("_", "-"), value)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
