@@ -69,7 +69,10 @@ def bare(monkeypatch):
     """A scratch home with a git repository in it, and nothing of jth's."""
     world = World(Path(tempfile.mkdtemp(prefix="jth-test-")).resolve())
     for name in list(os.environ):
-        if name.startswith(("JTH_", "EMBEDDING_", "CODEX_", "CLAUDE_", "PG", "XDG_", "GIT_")) or "PROXY" in name.upper():
+        if (
+            name.startswith(("JTH_", "EMBEDDING_", "CODEX_", "CLAUDE_", "PG", "XDG_", "GIT_"))
+            or "PROXY" in name.upper()
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(world.home))
     monkeypatch.chdir(world.project)

@@ -90,8 +90,16 @@ def test_briefing_cue_tools_correction_compaction_and_uninstall(world, host):
     assert '"sources"' in read
     assert RULE in recalled
 
-    moved = item("Releases are cut on Thursdays.", "releases moved to Thursdays", change={"kind": "correction", "target": releases[:8]})
-    second = host.turn("On which day are releases cut? Oh, releases moved to Thursdays.", says(moved, used=[timestamps[:8]]), resume=first.session)
+    moved = item(
+        "Releases are cut on Thursdays.",
+        "releases moved to Thursdays",
+        change={"kind": "correction", "target": releases[:8]},
+    )
+    second = host.turn(
+        "On which day are releases cut? Oh, releases moved to Thursdays.",
+        says(moved, used=[timestamps[:8]]),
+        resume=first.session,
+    )
     assert (second.context.count(RELEASES), second.context.count("jth keeps long-term memory")) == (1, 1)
     world.jth("memo", "work")
     assert contents(world.jth("memo", "recall", "releases")) == ["Releases are cut on Thursdays."]
@@ -222,14 +230,26 @@ def test_claude_code_reads_and_corrects_after_clear(world, model):
     """`/clear` starts a new session, but keeps the MCP server, whose environment still names the old one."""
     claude = connected(Claude(world, model))
     releases = remember(world, RELEASES)
-    moved = item("Releases are cut on Thursdays.", "it is Thursdays now", change={"kind": "correction", "target": releases})
-    claude.model.steps.extend([OK, {"mcp": "read", "args": {"id": releases}}, {"mcp": "remember", "args": {"items": [moved]}}, OK])
+    moved = item(
+        "Releases are cut on Thursdays.", "it is Thursdays now", change={"kind": "correction", "target": releases}
+    )
+    claude.model.steps.extend(
+        [OK, {"mcp": "read", "args": {"id": releases}}, {"mcp": "remember", "args": {"items": [moved]}}, OK]
+    )
     command = ["claude", "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
     sessions = []
-    with subprocess.Popen(command, cwd=world.project, env=world.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, cwd=world.project, env=world.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
         for prompt in ("Hello.", "/clear", "Mind you, it is Thursdays now."):
-            print(json.dumps({"type": "user", "message": {"role": "user", "content": prompt}}), file=process.stdin, flush=True)
-            sessions.append(next(event for event in map(json.loads, process.stdout) if event["type"] == "result")["session_id"])
+            print(
+                json.dumps({"type": "user", "message": {"role": "user", "content": prompt}}),
+                file=process.stdin,
+                flush=True,
+            )
+            sessions.append(
+                next(event for event in map(json.loads, process.stdout) if event["type"] == "result")["session_id"]
+            )
 
     assert sessions[0] != sessions[2]
     [entry] = eventually(lambda: world.jth("memo", "list")["results"])

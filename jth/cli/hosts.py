@@ -1,5 +1,6 @@
 """Commands for the agent hosts: installing, pausing, checking, and the entries that hosts run."""
 
+import gc
 import sys
 from typing import TYPE_CHECKING
 
@@ -101,8 +102,11 @@ def doctor(app: App) -> None:
 @command(root, "jth mcp", WORKSPACE)
 def mcp(app: App) -> None:
     """Serve memory as MCP tools on stdio."""
+    gc.disable()  # the SDK builds hundreds of classes on import, and a host is waiting
     from jth.mcp import serve
 
+    gc.freeze()
+    gc.enable()
     serve(app.folder, app.env_file)
 
 

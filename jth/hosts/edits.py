@@ -22,6 +22,11 @@ class Setting(NamedTuple):
     suggested: bool = False
     wanted: bool = True
 
+    @property
+    def is_own(self) -> bool:
+        """A table under jth's name is jth's whatever it holds; a host's own setting may be the person's."""
+        return isinstance(self.value, dict)
+
 
 class Member(NamedTuple):
     """An element that jth adds to a list. `is_ours` also recognises what another installation added."""
@@ -63,7 +68,7 @@ def applied(name: str, text: str | None, change: Change, previous: Previous) -> 
             _restore(document, edit, previous.pop(dotted, None))
         elif not (edit.suggested and dotted in previous):
             table = document.table(edit.path[:-1])
-            is_foreign = edit.path[-1] in table and (edit.suggested or isinstance(edit.value, bool))
+            is_foreign = edit.path[-1] in table and not edit.is_own
             previous.setdefault(dotted, [_plain(table[edit.path[-1]])] if is_foreign else [])
             if table.get(edit.path[-1]) != edit.value:
                 table[edit.path[-1]] = edit.value
@@ -79,7 +84,7 @@ def undone(name: str, text: str, change: Change, previous: Previous) -> str:
     document = _Document(name, text)
     for edit in change:
         if isinstance(edit, Setting):
-            _restore(document, edit, previous.get(".".join(edit.path), None if isinstance(edit.value, bool) else []))
+            _restore(document, edit, previous.get(".".join(edit.path), [] if edit.is_own else None))
         elif isinstance(members := document.get(edit.path), list):
             for member in members:
                 if isinstance(member, dict) and edit.is_ours(member) and len(member["hooks"]) > 1:
@@ -103,7 +108,7 @@ def _add_member(document: "_Document", edit: Member) -> None:
 
 def _restore(document: "_Document", edit: Setting, before: list[Any] | None) -> None:
     current = document.get(edit.path)
-    if before is None or current is None or (isinstance(edit.value, bool) and current != edit.value):
+    if before is None or current is None or not (edit.is_own or current == edit.value):
         return  # never set by jth, or changed by the person since
     table = document.table(edit.path[:-1])
     if before:

@@ -18,7 +18,9 @@ class Conversation:
         self.world = world
         self.id = str(uuid.uuid4())
         self.turn = str(uuid.uuid4())
-        self.path = (folder or world.home / ".codex/sessions/2027/01/02") / f"rollout-2027-01-02T00-00-00-{self.id}.jsonl"
+        self.path = (
+            folder or world.home / ".codex/sessions/2027/01/02"
+        ) / f"rollout-2027-01-02T00-00-00-{self.id}.jsonl"
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.write({"type": "session_meta", "payload": {"id": self.id, "thread_source": "user", **meta}})
 
@@ -29,7 +31,9 @@ class Conversation:
 
     def add(self, kind, at=None, **fields):
         item = {"type": kind, "id": str(uuid.uuid4()), **fields}
-        return self.write({"type": "event_msg", "payload": {"type": "item_completed", "turn_id": self.turn, "item": item}}, at)
+        return self.write(
+            {"type": "event_msg", "payload": {"type": "item_completed", "turn_id": self.turn, "item": item}}, at
+        )
 
     def person(self, text, at=None):
         self.turn = str(uuid.uuid4())
@@ -42,7 +46,12 @@ class Conversation:
         return self.add("CommandExecution", at, command=["/bin/bash", "-lc", command], aggregated_output=output)
 
     def event(self, name, **fields):
-        return {"hook_event_name": name, "session_id": self.id, "turn_id": self.turn, "transcript_path": str(self.path)} | fields
+        return {
+            "hook_event_name": name,
+            "session_id": self.id,
+            "turn_id": self.turn,
+            "transcript_path": str(self.path),
+        } | fields
 
     def start(self, source="startup"):
         return self.world.hook(self.event("SessionStart", source=source))

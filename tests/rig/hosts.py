@@ -52,7 +52,11 @@ class Turn(NamedTuple):
         request = self.requests[-1]
         outputs = [item["output"] for item in request.get("input", ()) if item.get("type", "").endswith("_call_output")]
         for message in request.get("messages", ()):
-            outputs += (part["content"] for part in message["content"] if isinstance(part, dict) and part["type"] == "tool_result")
+            outputs += (
+                part["content"]
+                for part in message["content"]
+                if isinstance(part, dict) and part["type"] == "tool_result"
+            )
         return [strings(output) for output in outputs]
 
 
@@ -69,8 +73,13 @@ class _Host:
         self.model.steps.extend(steps)
         first = len(self.model.requests)
         done = subprocess.run(
-            command, cwd=cwd or self.world.project, env=self.world.env, stdin=subprocess.DEVNULL,
-            capture_output=True, text=True, timeout=120,
+            command,
+            cwd=cwd or self.world.project,
+            env=self.world.env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=120,
         )
         assert done.returncode == 0, done.stdout + done.stderr
         assert len(self.model.requests) - first == len(steps), done.stdout + done.stderr
@@ -118,7 +127,9 @@ class Claude(_Host):
 
     def turn(self, prompt, *steps, resume=None, options=(), cwd=None):
         earlier = ["--resume", resume] if resume else []
-        output, requests = self._run(["claude", "-p", prompt, "--output-format", "json", *earlier, *options], steps, cwd)
+        output, requests = self._run(
+            ["claude", "-p", prompt, "--output-format", "json", *earlier, *options], steps, cwd
+        )
         return Turn(json.loads(output)["session_id"], requests)
 
     def compacted_turn(self, session, prompt, *steps):

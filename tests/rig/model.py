@@ -27,10 +27,26 @@ class ScriptedModel(ThreadingHTTPServer):
 def _responses_events(step, number, _):
     if "say" in step:
         content = [{"type": "output_text", "text": step["say"]}]
-        item = {"type": "message", "id": f"msg_{number}", "role": "assistant", "phase": "final_answer", "content": content}
+        item = {
+            "type": "message",
+            "id": f"msg_{number}",
+            "role": "assistant",
+            "phase": "final_answer",
+            "content": content,
+        }
     else:
-        name, arguments = ("exec_command", {"cmd": step["shell"]}) if "shell" in step else (step.get("mcp") or step["tool"], step["args"])
-        item = {"type": "function_call", "id": f"fc_{number}", "call_id": f"call_{number}", "name": name, "arguments": json.dumps(arguments)}
+        name, arguments = (
+            ("exec_command", {"cmd": step["shell"]})
+            if "shell" in step
+            else (step.get("mcp") or step["tool"], step["args"])
+        )
+        item = {
+            "type": "function_call",
+            "id": f"fc_{number}",
+            "call_id": f"call_{number}",
+            "name": name,
+            "arguments": json.dumps(arguments),
+        }
         if namespace := "mcp__jth" if "mcp" in step else step.get("namespace"):
             item["namespace"] = namespace
     tokens = step.get("tokens", 10)
@@ -46,11 +62,22 @@ def _messages_events(step, number, body):
     if "say" in step:
         start, delta, reason = {"type": "text", "text": ""}, {"type": "text_delta", "text": step["say"]}, "end_turn"
     else:
-        name, arguments = ("Bash", {"command": step["shell"]}) if "shell" in step else (step.get("tool") or f"mcp__jth__{step['mcp']}", step["args"])
+        name, arguments = (
+            ("Bash", {"command": step["shell"]})
+            if "shell" in step
+            else (step.get("tool") or f"mcp__jth__{step['mcp']}", step["args"])
+        )
         start = {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": {}}
         delta, reason = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}, "tool_use"
     usage = {"input_tokens": step.get("tokens", 10), "output_tokens": 1}
-    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": body["model"], "content": [], "usage": usage}
+    message = {
+        "id": f"msg_{number}",
+        "type": "message",
+        "role": "assistant",
+        "model": body["model"],
+        "content": [],
+        "usage": usage,
+    }
     return [
         {"type": "message_start", "message": message},
         {"type": "content_block_start", "index": 0, "content_block": start},
@@ -64,7 +91,9 @@ def _messages_events(step, number, body):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        events_of = {"/v1/responses": _responses_events, "/v1/messages": _messages_events}.get(self.path.partition("?")[0])
+        events_of = {"/v1/responses": _responses_events, "/v1/messages": _messages_events}.get(
+            self.path.partition("?")[0]
+        )
         if events_of is None:
             self.send_error(404)
             return

@@ -41,7 +41,9 @@ class Provider(ThreadingHTTPServer):
 
     def vector(self, text):
         words = re.findall(r"\w+", text.lower()) or [text]
-        return [sum(values) for values in zip(*(_word_vector(word, self.model, self.width) for word in words), strict=True)]
+        return [
+            sum(values) for values in zip(*(_word_vector(word, self.model, self.width) for word in words), strict=True)
+        ]
 
     def rows(self, body):
         return [{"index": index, "embedding": self.vector(text)} for index, text in enumerate(body["input"])]
@@ -62,7 +64,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(body)
-        answer = self.server.quirk(body, self.headers) if self.path == "/v1/embeddings" else (404, {"error": "no such path"})
+        answer = (
+            self.server.quirk(body, self.headers) if self.path == "/v1/embeddings" else (404, {"error": "no such path"})
+        )
         status, reply, *headers = answer or (200, {"data": self.server.rows(body)})
         content = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
         with suppress(ConnectionError):

@@ -81,15 +81,23 @@ class World:
 
     def git(self, *arguments, cwd=None):
         command = ["git", "-c", "user.name=jth tests", "-c", "user.email=tests@example.invalid", *arguments]
-        return subprocess.run(command, cwd=cwd or self.project, env=self.env, check=True, capture_output=True, text=True).stdout
+        return subprocess.run(
+            command, cwd=cwd or self.project, env=self.env, check=True, capture_output=True, text=True
+        ).stdout
 
     def configure(self, **values):
         settings.save(str(self.settings_file), {name: str(value) for name, value in values.items()})
 
     def connect_project(self, project="api", businesses=()):
         """The part of `jth init` that hooks and commands depend on, without its second of start-up."""
-        self.sql("INSERT INTO jt_memo.projects VALUES (%s, %s) ON CONFLICT (id) DO UPDATE SET business_ids = excluded.business_ids", project, list(businesses))
-        Binding(str(self.project), project, list(businesses), str(self.settings_file), None, None, {}).save(str(self.data_dir))
+        self.sql(
+            "INSERT INTO jt_memo.projects VALUES (%s, %s) ON CONFLICT (id) DO UPDATE SET business_ids = excluded.business_ids",
+            project,
+            list(businesses),
+        )
+        Binding(str(self.project), project, list(businesses), str(self.settings_file), None, None, {}).save(
+            str(self.data_dir)
+        )
 
     def memory(self):
         """The Python API, under the settings as they are now. Vectors wait for `work()`."""
@@ -98,8 +106,13 @@ class World:
 
     def run(self, *arguments, stdin="", cwd=None, **variables):
         return subprocess.run(
-            [JTH, *map(str, arguments)], input=stdin, cwd=cwd or self.project, env=self.env | variables,
-            capture_output=True, encoding="utf-8", timeout=120,
+            [JTH, *map(str, arguments)],
+            input=stdin,
+            cwd=cwd or self.project,
+            env=self.env | variables,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=120,
         )
 
     def jth(self, *arguments, **options):
@@ -138,7 +151,9 @@ class World:
         return url or psycopg.conninfo.make_conninfo(**self.server().ready())
 
     def server(self):
-        return Server(settings.parse(self.profile, read_settings_file(str(self.settings_file)) | {"EMBEDDING_MODEL": "none"}))
+        return Server(
+            settings.parse(self.profile, read_settings_file(str(self.settings_file)) | {"EMBEDDING_MODEL": "none"})
+        )
 
     def sql(self, statement, *parameters):
         with psycopg.connect(self.database_url, autocommit=True, row_factory=namedtuple_row) as connection:
@@ -149,7 +164,9 @@ class World:
         return self.sql(statement, *parameters)[0][0]
 
     def dump(self, binaries):
-        return subprocess.run([binaries / "pg_dump", self.database_url], capture_output=True, encoding="utf-8", check=True).stdout
+        return subprocess.run(
+            [binaries / "pg_dump", self.database_url], capture_output=True, encoding="utf-8", check=True
+        ).stdout
 
     def log(self):
         return "".join(path.read_text(errors="replace") for path in self.data_dir.glob("logs/*.log"))

@@ -7,7 +7,7 @@ from jth.hosts.edits import Change, Setting
 
 TITLE = "Codex"
 HOOKS_FILE = ".codex/hooks.json"
-FIRST_INSTALL = "turned Codex's update_plan tool on"
+FIRST_INSTALL = "turned Codex's update_plan tool on, and let it wait up to 5 s for MCP servers to start"
 
 
 def files(target: layout.Target) -> dict[str, Change]:
@@ -15,6 +15,8 @@ def files(target: layout.Target) -> dict[str, Change]:
     changes: dict[str, Change] = {
         ".codex/config.toml": [
             Setting(("mcp_servers", MCP_SERVER), layout.mcp_server(target.profile)),
+            # The MCP SDK can take longer to import than the second that Codex waits before a first request.
+            Setting(("mcp_optional_startup_grace_ms",), 5000, suggested=True),
             Setting(("tools", "update_plan", "enabled"), True, suggested=True),
             *(Setting(path, False, suggested=not target.insists, wanted=target.memory_off) for path in own_memory),
         ],

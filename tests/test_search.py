@@ -1,0 +1,150 @@
+"""Ranking, selecting and the local model."""
+
+import json
+import math
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from jth import InputError, Statement
+from jth.embedding.base import similarity
+from jth.embedding.encoder import Encoder
+from jth.search.terms import entry_weights, query_terms
+from rig.world import contents
+
+CORPUS = [
+    "支付回调接口必须保证幂等",
+    "等待超时的订单会被取消",
+    "Error E4021 means that the card has expired.",
+    "Error E4012 means that the card was declined.",
+    "parseInvoiceTotal lives in src/billing/invoice_parser.py.",
+    "The images were built with Bazel.",
+    "Releases are cut on Tuesdays, and releases are tagged.",
+]
+
+
+@pytest.fixture
+def filled(world):
+    world.memory().remember_many([Statement(text) for text in CORPUS])
+
+
+@pytest.mark.parametrize(
+    ("query", "first"),
+    [
+        ("幂等", 0),
+        ("E4012", 3),
+        ("e4021", 2),
+        ("invoice total", 4),
+        ("parse_invoice_total", 4),
+        ("building an image", 5),
+    ],
+)
+def test_keywords(memory, filled, query, first):
+    assert contents(memory.search(query))[0] == contents(memory.recall(query))[0] == CORPUS[first]
+
+
+def test_a_stray_chinese_character_is_no_match(memory, filled):
+    assert contents(memory.recall("幂等")) == [CORPUS[0]]
+    assert contents(memory.recall("平等")) == []
+    assert len(memory.recall("等")) == 2
+
+
+@pytest.mark.parametrize(
+    "query", ["the of", "'; DROP TABLE jt_memo.entries; --", "%s {x} \\", "\0\ud800", "zebra " * 100_000], ids=range(5)
+)
+def test_odd_queries_find_nothing(memory, filled, query):
+    assert contents(memory.search(query)) == []
+
+
+def test_scores_equal_a_plain_bm25(memory, filled):
+    documents = {text: entry_weights(text, None, None) for text in CORPUS}
+    mean = sum(sum(weights.values()) for weights in documents.values()) / len(CORPUS)
+    frequency = Counter(term for weights in documents.values() for term in weights)
+
+    def score(weights, query):
+        norm = 0.9 * (0.5 + 0.5 * sum(weights.values()) / mean)
+        idfs = {
+            t.text: math.log(1 + (len(CORPUS) - frequency[t.text] + 0.5) / (frequency[t.text] + 0.5))
+            for t in query_terms(query)
+        }
+        return sum(idf * weights[term] * 1.9 / (weights[term] + norm) for term, idf in idfs.items() if term in weights)
+
+    query = "which card error do releases have"
+    found = memory.search(query, limit=10)
+    assert len(found) == 3
+    assert {hit.content: hit.match.keyword_score for hit in found} == {
+        hit.content: pytest.approx(score(documents[hit.content], query), abs=1e-3) for hit in found
+    }
+    assert sorted(hit.match.terms for hit in found) == [["card", "error"], ["card", "error"], ["releases"]]
+
+
+def test_a_quote_and_a_date_are_searched_too(memory):
+    memory.remember_many([Statement("They moved.", "off to Lisbon", "2023-05-08T12:00:00Z"), Statement("They stayed.")])
+    assert contents(memory.recall("Lisbon")) == contents(memory.recall("May 2023")) == ["They moved."]
+
+
+def test_selectors_are_a_union_and_a_shared_entry_needs_all_its_projects(world):
+    world.connect_project(businesses=["payments"])
+    memory = world.memory()
+    scopes = {
+        "api": {},
+        "web": {"project": "web"},
+        "both": {"project": ["web", "api"]},
+        "payments": {"business": "payments"},
+    }
+    scopes |= {"user": {"user": True}, "task": {"session": "s1"}}
+    submissions = {name: memory.remember(f"note {name}", **scope).submission_ids[0] for name, scope in scopes.items()}
+    memory.remember("note neighbour", project="web")
+
+    def found(**selectors):
+        assert set(contents(memory.list(**selectors))) == (
+            hits := set(contents(memory.recall("note", limit=50, **selectors)))
+        )
+        return {text.split()[1] for text in hits}
+
+    assert found() == {"api", "payments", "user"}
+    assert found(project="api") == {"api"}
+    assert found(project=["api", "web"]) == {"api", "web", "both", "neighbour"}
+    assert found(user=True, session="s1") == {"user", "task"}
+    assert found(submission=submissions["web"], business="payments") == {"web", "payments"}
+    with pytest.raises(InputError, match="one scope"):
+        memory.remember("note", project="api", user=True)
+
+
+def test_a_narrow_scope_and_hidden_entries_never_make_a_search_come_back_short(world, provider):
+    memory = world.memory()
+    memory.remember_many([Statement(f"car car {n}", project="web") for n in range(80)])
+    for hidden in memory.remember_many([Statement(f"car car {n}") for n in range(60)]).entries:
+        memory.archive(hidden.id, reason="noise")
+    memory.remember_many([Statement(f"a car with more words {n}") for n in range(5)])
+    memory.work()
+    assert [len(memory.search("car", limit=5, mode=mode)) for mode in ("keyword", "semantic", "hybrid")] == [5, 5, 5]
+
+
+def test_a_list_is_paged_and_cut(memory):
+    memory.remember_many([Statement(f"{n} " + "x" * 500) for n in range(3)])
+    first, last = memory.list(limit=2), memory.list(limit=2, offset=2)
+    assert ([entry.content[0] for entry in [*first, *last]], first.more, last.more) == (["2", "1", "0"], True, False)
+    assert (len(first[0].content), len(memory.read(first[0].id).content)) == (400, 502)
+
+
+def test_the_local_model_finds_meaning_and_leaves_out_the_unrelated(world, local_model, filled):
+    memory = world.memory()
+    memory.work()
+    assert contents(memory.search("E4012"))[0] == CORPUS[3]
+    assert contents(memory.search("payment webhooks must be idempotent", mode="semantic"))[0] == CORPUS[0]
+    assert contents(memory.search("每周哪一天发布版本"))[0] == CORPUS[6]
+    assert contents(memory.search("best recipe for chocolate cake")) == []
+    assert len(memory.search("best recipe for chocolate cake", min_similarity=0.1)) == 3
+    assert contents(memory.search("E4012", min_similarity=0.99)) == []
+
+
+def test_the_forward_pass_matches_sentence_transformers(model_folder):
+    """The file holds sentence-transformers 6.3's float32 vectors for the pinned revision, in thousandths."""
+    references = json.loads((Path(__file__).parent / "data" / "reference_vectors.json").read_text())
+    texts = [reference["text"] * reference["times"] for reference in references]
+    encoder = Encoder(model_folder)
+    for reference, text, batched in zip(references, texts, encoder.encode(texts), strict=True):
+        assert similarity(batched, reference["vector"]) / math.hypot(*reference["vector"]) > 0.9999
+        assert similarity(batched, encoder.encode([text])[0]) > 0.99999
