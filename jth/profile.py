@@ -43,7 +43,8 @@ class Profile:
         """Changes with the settings, and with each installation of jth."""
         installation = (__version__, __file__, os.stat(__file__).st_mtime_ns)
         content = files.read(self.settings_file)
-        return files.digest(installation, self.settings_file, content, sorted(self.overrides.items()))
+        overrides = sorted(pair for pair in self.overrides.items() if not _is_saved(content or b"", *pair))
+        return files.digest(installation, self.settings_file, content, overrides)
 
     def record_dirs(self) -> set[str]:
         """Where a project is recorded: also in the default data folder, the only one a bare command knows."""
@@ -97,6 +98,12 @@ def read_settings_file(path: str) -> dict[str, str]:
         if values.get(name):
             values[name] = _absolute(values[name], os.path.dirname(path))
     return values
+
+
+def _is_saved(content: bytes, name: str, value: str) -> bool:
+    """Whether a variable plainly repeats the file, so that a terminal which has it shares its hooks' process."""
+    lines = [line for line in os.fsdecode(content).splitlines() if name in line.upper()]
+    return lines in ([f"{name}={value}"], [f"{name}='{value}'"])
 
 
 def _absolute(path: str, base: str) -> str:

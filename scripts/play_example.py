@@ -1,0 +1,44 @@
+"""Plays `example_session.jsonl`, a short Codex transcript, through the real hooks, worker and search."""
+
+import json
+import shlex
+import subprocess
+from pathlib import Path
+
+from scratch import JTH, jth, scratch_project
+
+TRANSCRIPT = Path(__file__).resolve().with_name("example_session.jsonl")
+
+
+def show(remark: str, *arguments: str) -> None:
+    print(f"\n# {remark}\n$ jth {shlex.join(arguments)}", flush=True)
+    subprocess.run([JTH, *arguments], check=True)
+
+
+def hook(remark: str, **event: str) -> None:
+    print(f"\n# {remark}\n$ jth hook codex < {event['hook_event_name']}.json", flush=True)
+    output = jth("hook", "codex", stdin=json.dumps(event))
+    print(output["hookSpecificOutput"]["additionalContext"] if output else "(no output)", flush=True)
+
+
+def main() -> None:
+    meta, *records = (json.loads(line)["payload"] for line in TRANSCRIPT.read_text().splitlines())
+    said, reply = (records[index]["item"]["content"][0]["text"] for index in (0, -1))
+    with scratch_project("shop"):
+        show("Connect a project. The first time, this downloads a 220 MB model.", "init", "--yes", "--host", "codex")
+        print(f"\n# In a Codex session, the person says:\n{said}\n\n# The agent runs the tests, and replies:\n{reply}")
+        stop = {"session_id": meta["id"], "turn_id": records[-1]["turn_id"], "transcript_path": str(TRANSCRIPT)}
+        hook("Codex runs the Stop hook.", hook_event_name="Stop", last_assistant_message=reply, **stop)
+        show("Storing and embedding happen in the background; this waits for them.", "memo", "work")
+        show("Nobody said the third item, so it is held for review.", "memo", "list", "--candidates")
+        show("Search by meaning,", "memo", "search", "which package manager?")
+        show("in Chinese too.", "memo", "search", "用哪个包管理器？")
+        rule = jth("memo", "recall", "pnpm")["results"][0]["id"][:8]
+        show("Each memory keeps the words that it rests on.", "memo", "read", rule)
+        prompt = "Which port does the test suite need?"
+        hook(f"A new session asks: {prompt}", hook_event_name="UserPromptSubmit", session_id="next", prompt=prompt)
+    print("\n# Stopped the database and removed the scratch home.")
+
+
+if __name__ == "__main__":
+    main()

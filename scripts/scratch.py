@@ -1,0 +1,38 @@
+"""A throw-away home with one project in it, for the scripts in this folder."""
+
+import json
+import os
+import shutil
+import subprocess
+import sysconfig
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+JTH = str(Path(sysconfig.get_path("scripts"), "jth"))
+_PERSONAL = ("JTH_", "EMBEDDING_", "CODEX_", "CLAUDE_", "PYTHONDONTWRITEBYTECODE")
+
+
+@contextmanager
+def scratch_project(name: str) -> Iterator[Path]:
+    """Move this process into the project. Afterwards, stop all that jth started and remove its files."""
+    home = Path(tempfile.mkdtemp(prefix="jth-")).resolve()
+    for variable in [variable for variable in os.environ if variable.startswith(_PERSONAL)]:
+        del os.environ[variable]
+    os.environ.setdefault("HF_HOME", str(Path(__file__).resolve().parents[1] / ".cache" / "huggingface"))
+    os.environ["HOME"] = str(home)
+    (home / name).mkdir()
+    os.chdir(home / name)
+    try:
+        yield home / name
+    finally:
+        os.chdir("/")
+        subprocess.run([JTH, "db", "stop"], stdout=subprocess.DEVNULL, check=True)
+        shutil.rmtree((home / ".jth" / "pg").resolve(), ignore_errors=True)  # root's lies outside the home
+        shutil.rmtree(home)
+
+
+def jth(*arguments: str, stdin: str = "") -> dict:
+    done = subprocess.run([JTH, *arguments], input=stdin, stdout=subprocess.PIPE, encoding="utf-8", check=True)
+    return json.loads(done.stdout or "{}")
