@@ -1,7 +1,7 @@
 """Private folders and durable files. On the hook's path, so it imports next to nothing."""
 
 import os
-from hashlib import blake2b
+from _blake2 import blake2b  # hashlib's own, without the OpenSSL that hashlib loads first
 
 from jth.errors import JthError
 

@@ -32,7 +32,7 @@ def main() -> None:
         show("Storing and embedding happen in the background; this waits for them.", "memo", "work")
         show("Nobody said the third item, so it is held for review.", "memo", "list", "--candidates")
         show("Search by meaning,", "memo", "search", "which package manager?")
-        show("in Chinese too.", "memo", "search", "用哪个包管理器？")
+        show("in Chinese too.", "memo", "search", "安装依赖用什么工具？")
         rule = jth("memo", "recall", "pnpm")["results"][0]["id"][:8]
         show("Each memory keeps the words that it rests on.", "memo", "read", rule)
         prompt = "Which port does the test suite need?"

@@ -336,11 +336,12 @@ def test_at_100000_entries_reading_and_correcting_touch_only_indexed_rows(world,
     world.sql("""
         INSERT INTO jt_memo.entries (id, content, content_hash, kind, scope, project_ids, business_ids, scope_id, basis,
             initial_status, origin, submission_id, received_at, awaits_vector)
-        SELECT gen_random_uuid(), n::text, sha256(n::text::bytea), kind, scope, project_ids, business_ids, scope_id, basis,
-            initial_status, origin, submission_id, received_at, true
+        SELECT gen_random_uuid(), n::text, sha256(n::text::bytea), kind, scope, project_ids, business_ids, scope_id,
+            basis, initial_status, origin, submission_id, received_at, true
         FROM jt_memo.entries, generate_series(1, 100000) n;
         INSERT INTO jt_memo.messages (id, role, text) SELECT id, 'user', content FROM jt_memo.entries WHERE number > 1;
-        INSERT INTO jt_memo.declaration_sources (entry_id, submission_id, message_id, purpose, quote, quote_start, recorded_at)
+        INSERT INTO jt_memo.declaration_sources
+            (entry_id, submission_id, message_id, purpose, quote, quote_start, recorded_at)
         SELECT id, submission_id, id, 'quote', content, 0, received_at FROM jt_memo.entries WHERE number > 1;
         INSERT INTO jt_memo.publications SELECT id, received_at FROM jt_memo.entries;
         INSERT INTO jt_memo.entry_actions (entry_id, action, origin, recorded_at)

@@ -2,33 +2,23 @@
 
 import json
 import re
+import subprocess
+import sys
 from datetime import datetime
 
-import click
 import pexpect
 import pytest
 
 import jth
-from jth.cli import root
 from rig.conversation import Conversation, block, item
 from rig.world import JTH, ROOT, contents, eventually
 
 FACT = "发布日是周二。"
 
 
-def commands(group=root, path="jth"):
-    for name, command in group.commands.items():
-        yield from (
-            commands(command, f"{path} {name}") if isinstance(command, click.Group) else [(f"{path} {name}", command)]
-        )
-
-
-def test_every_command_has_help_an_example_and_a_place_in_the_docs():
-    reference = (ROOT / "docs" / "commands.md").read_text()
-    for path, command in commands():
-        assert command.help
-        assert path in command.epilog
-        assert f"`{path}" in reference or path.replace("claude", "codex") in reference, path
+def test_the_command_reference_is_up_to_date():
+    generated = subprocess.check_output([sys.executable, ROOT / "scripts" / "reference.py"], encoding="utf-8")
+    assert generated == (ROOT / "docs" / "commands.md").read_text(), "run scripts/reference.py > docs/commands.md"
 
 
 def test_output_is_one_unescaped_json_object_with_the_promised_keys(world):

@@ -129,7 +129,8 @@ def test_a_settings_file_is_bound_at_init_and_one_in_the_project_is_ignored(bare
     (bare.project / ".env").write_text(f"JTH_DATABASE_URL={UNREACHABLE}\n")
     chosen = bare.home / "team.env"
     chosen.write_bytes(
-        f'\ufeff# ours\r\n\r\nexport jth_database_url="{database_url}"\r\nEMBEDDING_MODEL = None\r\nJTH_DATA_DIR=team-data\r\n'.encode()
+        f'\ufeff# ours\r\n\r\nexport jth_database_url="{database_url}"\r\n'
+        "EMBEDDING_MODEL = None\r\nJTH_DATA_DIR=team-data\r\n".encode()
     )
     bare.jth("init", "--yes", "--env-file", chosen)
     bare.jth("memo", "remember", "Releases are cut on Tuesdays.")

@@ -17,7 +17,7 @@ from rig.world import JTH
 THEIR_HOOK = {"hooks": [{"type": "command", "command": "echo theirs"}]}
 THEIRS = {
     ".codex/hooks.json": json.dumps({"hooks": {"Stop": [THEIR_HOOK]}}, indent=4),
-    ".codex/config.toml": '# ours\r\nmodel = "x"  # chosen with care\r\n\r\n[features]\r\nmemories = true # we like it\r\n',
+    ".codex/config.toml": '# ours\r\nmodel = "x"  # with care\r\n\r\n[features]\r\nmemories = true # we like it\r\n',
     ".claude/settings.local.json": "\ufeff" + json.dumps({"autoMemoryEnabled": True, "hooks": {"Stop": [THEIR_HOOK]}}),
     ".mcp.json": '{"mcpServers": {"other": {"command": "other"}}}',
     "AGENTS.md": "# 说明\n\nBe brief.\n",
@@ -56,7 +56,7 @@ def test_installing_twice_and_uninstalling_leaves_the_files_as_they_were(world, 
     assert b"jth inject" in installed["AGENTS.md"]
     assert world.git("status", "--porcelain", "-uall") == (untracked or "?? AGENTS.md\n")
     if files:
-        assert b'model = "x"  # chosen with care\r\n' in installed[".codex/config.toml"]
+        assert b'model = "x"  # with care\r\n' in installed[".codex/config.toml"]
         assert claude_settings(world)["hooks"]["Stop"][0] == THEIR_HOOK
     assert world.jth("install")["changed"] == world.jth("init", "--yes")["changed"] == []
 

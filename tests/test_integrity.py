@@ -13,6 +13,7 @@ DAMAGE = {
     "vector_widths": "UPDATE jt_memo.embeddings SET vector = '[1]', vector_hash = sha256(halfvec_send('[1]'))",
     "vector_entries": "UPDATE jt_memo.embeddings SET scope_id = 9 WHERE entry_number = 1",
     "vector_counts": "DELETE FROM jt_memo.embeddings WHERE entry_number = 1",
+    "vector_totals": "UPDATE jt_memo.vector_totals SET vectors = 0",
     "receipts": "UPDATE jt_memo.index_receipts SET vectors = 7",
     "submission_items": f"DELETE FROM jt_memo.submission_items WHERE entry_id = {FIRST}",
     "sources": "UPDATE jt_memo.messages SET role = 'assistant'",

@@ -253,7 +253,8 @@ def test_a_worker_that_loses_its_connection_cannot_publish_and_its_job_is_picked
         if texts[-1] in body["input"]:
             provider.recover()
             world.sql(
-                "SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE locktype = 'advisory' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+                "SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE locktype = 'advisory'"
+                " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
             )
 
     provider.quirk = cut_the_connection

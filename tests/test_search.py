@@ -3,7 +3,9 @@
 import json
 import math
 from collections import Counter
+from datetime import UTC, datetime
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 
@@ -13,6 +15,7 @@ from jth.embedding.encoder import Encoder
 from jth.search.terms import entry_weights, query_terms
 from rig.world import contents
 
+DATA = Path(__file__).parent / "data"
 CORPUS = [
     "支付回调接口必须保证幂等",
     "等待超时的订单会被取消",
@@ -98,9 +101,8 @@ def test_selectors_are_a_union_and_a_shared_entry_needs_all_its_projects(world):
     memory.remember("note neighbour", project="web")
 
     def found(**selectors):
-        assert set(contents(memory.list(**selectors))) == (
-            hits := set(contents(memory.recall("note", limit=50, **selectors)))
-        )
+        hits = set(contents(memory.recall("note", limit=50, **selectors)))
+        assert hits == set(contents(memory.list(**selectors)))
         return {text.split()[1] for text in hits}
 
     assert found() == {"api", "payments", "user"}
@@ -120,6 +122,24 @@ def test_a_narrow_scope_and_hidden_entries_never_make_a_search_come_back_short(w
     memory.remember_many([Statement(f"a car with more words {n}") for n in range(5)])
     memory.work()
     assert [len(memory.search("car", limit=5, mode=mode)) for mode in ("keyword", "semantic", "hybrid")] == [5, 5, 5]
+
+
+def test_a_large_scope_gets_an_index_that_honours_visibility_and_time(world, provider, monkeypatch):
+    monkeypatch.setattr("jth.search.vector.INDEXED_FROM", 500)
+    memory = world.memory()
+    first = memory.remember("The car is red.").entries[0].id
+    before = datetime.now(UTC)
+    memory.remember_many([Statement(f"A word{n} and thing{n % 37}.") for n in range(600)])
+    memory.remember("The doctor is in.", user=True)
+    memory.remember("The car is blue.", corrects=first)
+    memory.work()
+
+    assert world.value("SELECT count(*) FROM pg_indexes WHERE strpos(indexdef, 'USING hnsw') > 0") == 1
+    assert contents(memory.search("automobile", mode="semantic", min_similarity=0.3)) == ["The car is blue."]
+    assert contents(memory.search("automobile", mode="semantic", min_similarity=-1, as_of=before)) == [
+        "The car is red."
+    ]
+    assert contents(memory.search("physician", mode="semantic", min_similarity=0.3)) == ["The doctor is in."]
 
 
 def test_a_list_is_paged_and_cut(memory):
@@ -142,9 +162,25 @@ def test_the_local_model_finds_meaning_and_leaves_out_the_unrelated(world, local
 
 def test_the_forward_pass_matches_sentence_transformers(model_folder):
     """The file holds sentence-transformers 6.3's float32 vectors for the pinned revision, in thousandths."""
-    references = json.loads((Path(__file__).parent / "data" / "reference_vectors.json").read_text())
+    references = json.loads((DATA / "reference_vectors.json").read_text())
     texts = [reference["text"] * reference["times"] for reference in references]
     encoder = Encoder(model_folder)
     for reference, text, batched in zip(references, texts, encoder.encode(texts), strict=True):
         assert similarity(batched, reference["vector"]) / math.hypot(*reference["vector"]) > 0.9999
         assert similarity(batched, encoder.encode([text])[0]) > 0.99999
+
+
+def test_paraphrases_are_found_and_other_subjects_are_not(world, local_model):
+    """On a model-labelled set, in both languages and across them."""
+    memories, questions = (
+        [json.loads(line) for line in (DATA / "agent-memories" / name).read_text().splitlines()]
+        for name in ("memories.jsonl", "questions.jsonl")
+    )
+    memory = world.memory()
+    stored = memory.remember_many([Statement(each["text"], each["quote"]) for each in memories]).entries
+    names = {entry.id: each["id"] for entry, each in zip(stored, memories, strict=True)}
+    memory.work()
+
+    found = [(question, {names[hit.id] for hit in memory.search(question["text"])}) for question in questions]
+    assert fmean(bool(hits & {*question["relevant"]}) for question, hits in found if question["relevant"]) >= 0.72
+    assert fmean(not hits for question, hits in found if question["id"].startswith("offtopic")) >= 0.75

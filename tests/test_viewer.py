@@ -129,7 +129,8 @@ def test_on_an_external_server_it_creates_the_role_or_prints_the_sql(running):
     """The embedded server plays the external one, since roles belong to a whole server."""
     administrator = running.database_url
     running.sql(
-        "CREATE ROLE member LOGIN; GRANT USAGE ON SCHEMA jt_memo TO member; GRANT SELECT ON jt_memo.alembic_version TO member"
+        "CREATE ROLE member LOGIN; GRANT USAGE ON SCHEMA jt_memo TO member;"
+        " GRANT SELECT ON jt_memo.alembic_version TO member"
     )
 
     printed = running.jth("db", "viewer", JTH_DATABASE_URL=make_conninfo(administrator, user="member"))

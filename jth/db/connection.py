@@ -26,7 +26,9 @@ _HISTORY_LOCK = 0x6A74_6801
 # A backend that is still in a query keeps a killed server from restarting, hence the time-out.
 _SESSION = """
     SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '60s'; SET TimeZone = 'UTC';
-    SET jit = off; SET work_mem = '32MB'; SET max_parallel_workers_per_gather = 0; SET random_page_cost = 1.1
+    SET jit = off; SET work_mem = '32MB'; SET max_parallel_workers_per_gather = 0; SET random_page_cost = 1.1;
+    SET maintenance_work_mem = '256MB'; SET max_parallel_maintenance_workers = 0;
+    SET hnsw.ef_search = 100; SET hnsw.iterative_scan = relaxed_order
 """
 
 
@@ -63,7 +65,10 @@ class Database:
             if as_of:
                 # Wait out any writer that has stamped but not committed, or it would change the past.
                 connection.execute("SELECT pg_advisory_xact_lock_shared(%s)", [_HISTORY_LOCK])
-            connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            # Planning the definition of state anew for each lookup would cost more than running it.
+            connection.execute(
+                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL plan_cache_mode = force_generic_plan"
+            )
             try:
                 yield connection
             except InputError:
@@ -97,6 +102,7 @@ class Database:
         connection = connect(self._settings)
         try:
             connection.execute(_SESSION)
+            connection.prepare_threshold = 1
             schema.require_current(connection)
             halfvec = TypeInfo.fetch(connection, "halfvec")
             if halfvec is None:
@@ -114,6 +120,18 @@ def stamped_transaction(connection: Connection) -> Iterator[datetime]:
     with connection.transaction():
         connection.execute("SELECT pg_advisory_xact_lock(%s)", [_HISTORY_LOCK])
         yield scalar(connection, "SELECT clock_timestamp()")
+
+
+@contextmanager
+def no_time_limit(connection: Connection) -> Iterator[None]:
+    """For upkeep that cannot run in a transaction, where SET LOCAL would do."""
+    limit = scalar(connection, "SHOW statement_timeout")
+    connection.execute("SET statement_timeout = 0")
+    try:
+        yield
+    finally:
+        if not connection.closed:
+            connection.execute("SELECT set_config('statement_timeout', %s, false)", [limit])
 
 
 @contextmanager

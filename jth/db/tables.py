@@ -272,6 +272,13 @@ table(
     sa.CheckConstraint("l2_norm(vector) > 0", name="nonzero"),
 )
 table(
+    "vector_totals",
+    "How many vectors each scope has in each space. A trigger keeps it. Rebuildable.",
+    link("space_id", "embedding_spaces", "The space.", primary_key=True),
+    column("scope_id", Integer, "The scope.", primary_key=True),
+    column("vectors", BigInteger, "How many."),
+)
+table(
     "publications",
     "When each entry got its first vector. Kept apart so that rebuilding vectors rewrites no history.",
     link("entry_id", "entries", "The entry.", primary_key=True),

@@ -38,6 +38,9 @@ class Encoder:
         self._weights: dict[str, Array] = {
             name: tensors.get_tensor(name).astype(np.float32) for name in set(tensors.keys()) - {_WORDS}
         }
+        for name in self._weights:
+            if name.startswith("encoder."):  # a short query multiplies a quarter faster with inputs along the rows
+                self._weights[name] = np.ascontiguousarray(self._weights[name].T)
 
     def encode(self, texts: Sequence[str]) -> list[Vector]:
         return [vector for batch in self._batches(texts) for vector in self._forward(batch).tolist()]
@@ -96,7 +99,7 @@ class Encoder:
         return self._normalise(state + self._linear(update, f"{name}.dense"), name)
 
     def _linear(self, rows: Array, name: str) -> Array:
-        return rows @ self._weights[f"{name}.weight"].T + self._weights[f"{name}.bias"]
+        return rows @ self._weights[f"{name}.weight"] + self._weights[f"{name}.bias"]
 
     def _normalise(self, rows: Array, name: str) -> Array:
         centred = rows - rows.mean(axis=1, keepdims=True)

@@ -1,6 +1,5 @@
 """Choosing what an agent is shown without having asked: what a prompt touches, and what always applies."""
 
-import math
 from itertools import islice
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from jth.text import edges, storable
 # A longer prompt would take the model too long, and its vector would be about no one thing.
 _MAX_EMBEDDED_CHARS = 300
 _DEPTH = 10
+_LEAD = 1.5
 _STANDING_DEPTH = 60
 SECTIONS = ("pinned", "rules", "preferences")
 
@@ -122,8 +122,9 @@ def _similar(
     ):
         return {}, 1.0
     probe, asked = embedder.embed_query(mask(prompt.text))
-    if not (space := vector.find_space(connection, embedder.settings, probe)):
+    if not (space := vector.find_space(connection, embedder.settings, probe, window.scopes)):
         return {}, 1.0
-    # The nearest of n unrelated entries lies about sqrt(2 ln n) deviations out, so the bar rises with n.
-    floor = space.floor(2.5 + 0.6 * math.sqrt(2 * math.log(window.entries)))
-    return vector.nearest(connection, window, space, asked, _DEPTH, also), floor
+    similarity = vector.nearest(connection, window, space, asked, _DEPTH, also)
+    # Some prompts are close to everything. A cue has to stand out from its runners-up, too.
+    crowd = list(similarity.values())[_DEPTH - 1] if len(similarity) >= _DEPTH else -1.0
+    return similarity, max(space.floor(window.entries, is_asked=False), crowd + _LEAD * space.unrelated_deviation)

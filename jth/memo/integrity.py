@@ -31,6 +31,8 @@ MISFILED_VECTOR = """NOT EXISTS (
     WHERE e.id = v.entry_id AND e.number = v.entry_number AND e.scope_id = v.scope_id AND e.erased_at IS NULL
 )"""
 
+COUNTED_VECTORS = "SELECT space_id, scope_id, count(*) AS vectors FROM jt_memo.embeddings GROUP BY 1, 2"
+
 _RULES = (
     _Rule(
         "content_hashes",
@@ -64,6 +66,14 @@ _RULES = (
         """SELECT e.id FROM jt_memo.publications p JOIN jt_memo.entries e ON e.id = p.entry_id
         WHERE e.erased_at IS NULL AND NOT EXISTS (SELECT FROM jt_memo.embeddings WHERE entry_id = e.id)
             AND e.id NOT IN (SELECT unnest(entry_ids) FROM jt_memo.jobs WHERE status <> 'complete')""",
+    ),
+    _Rule(
+        "vector_totals",
+        "scopes whose vectors are miscounted",
+        _REBUILD,
+        f"""SELECT scope_id FROM ({COUNTED_VECTORS}) counted
+        FULL JOIN jt_memo.vector_totals t USING (space_id, scope_id)
+        WHERE coalesce(counted.vectors, 0) <> coalesce(t.vectors, 0)""",
     ),
     _Rule(
         "receipts",

@@ -9,6 +9,8 @@ from jth.memo.drafts import JobStatus
 from jth.memo.store import Store
 from jth.records import Job
 
+# The first condition is the partial index's.
+UNFINISHED = "status <> 'complete' AND status IN ('queued', 'running') AND embedder_key = %(embedder)s"
 _RECENT = 20
 _JOBS = """
     SELECT j.id::text, j.status, cardinality(j.entry_ids), j.attempts, j.error, j.failure_history,
@@ -49,6 +51,11 @@ def recent(connection: Connection, job_id: str | None = None) -> list[Job]:
 def counts(connection: Connection) -> dict[str, int]:
     found = connection.execute("SELECT status, count(*) FROM jt_memo.jobs GROUP BY status").fetchall()
     return dict.fromkeys(get_args(JobStatus), 0) | dict(found)
+
+
+def queued_texts(store: Store, connection: Connection) -> int:
+    query = f"SELECT coalesce(sum(cardinality(entry_ids)), 0) FROM jt_memo.jobs WHERE {UNFINISHED}"
+    return int(scalar(connection, query, {"embedder": store.embedder_key}))
 
 
 def stranded(store: Store, connection: Connection) -> int:

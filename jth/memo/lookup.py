@@ -6,7 +6,7 @@ from jth.db.connection import Connection
 from jth.embedding.base import Vector
 from jth.errors import EmbedderError, InputError
 from jth.masking import mask
-from jth.memo import reading
+from jth.memo import jobs, reading
 from jth.memo.store import Store
 from jth.records import Hit, Match, SearchResults
 from jth.search import fusion, keyword, terms, vector
@@ -52,7 +52,7 @@ def search(
         similarity, floor = {}, 0.0
         if space and embedded:
             similarity = vector.nearest(connection, window, space, embedded[1], fusion.DEPTH, list(scores))
-            floor = space.floor() if min_similarity is None else min_similarity
+            floor = space.floor(window.entries, is_asked=True) if min_similarity is None else min_similarity
         ranked = fusion.fuse(scores, similarity, floor).items()
         kept = (pair for pair in ranked if min_similarity is None or similarity.get(pair[0], 1) >= min_similarity)
         hits = _hits(store, connection, window, sentences, dict(islice(kept, limit)), scores, similarity)
@@ -84,12 +84,12 @@ def _usable_space(
     store: Store, connection: Connection, window: Window, probe: Vector, warnings: list[str]
 ) -> vector.Space | None:
     assert store.embedder is not None
-    space = vector.find_space(connection, store.embedder.settings, probe)
-    missing, is_queued = vector.gap(connection, window, space, store.embedder.settings.key)
-    if missing:
+    space = vector.find_space(connection, store.embedder.settings, probe, window.scopes)
+    if (missing := window.entries_now - (space.vectors if space else 0)) > 0:
+        is_queued = jobs.queued_texts(store, connection) >= missing
         mend = "They are queued; `jth memo work` waits for them" if is_queued else "Run `jth memo reindex`"
         warnings.append(f"Only keywords can find {counted(missing, 'entry')} with no vector from this model. {mend}.")
-    return space if missing < window.entries else None
+    return space if space and space.vectors else None
 
 
 def _hits(

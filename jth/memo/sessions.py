@@ -90,7 +90,8 @@ def take_retired(connection: Connection, session_id: str) -> list[tuple[str, int
 def withheld(connection: Connection, session_id: str) -> tuple[set[str], set[str]]:
     """The entries that are in a session's context already, and those that are muted in it."""
     [(present, muted)] = connection.execute(
-        "SELECT ARRAY(SELECT entry_id::text FROM jt_memo.deliveries WHERE session_id = %(id)s AND in_context) AS present,"
+        "SELECT ARRAY(SELECT entry_id::text FROM jt_memo.deliveries"
+        " WHERE session_id = %(id)s AND in_context) AS present,"
         " ARRAY(SELECT entry_id::text FROM jt_memo.mutes WHERE session_id = %(id)s)",
         {"id": session_id},
     )

@@ -25,16 +25,16 @@ _FIRST_RETRY_SECONDS = 0.25
 _TEXTS_PER_COMMIT = 64
 _JOB_LOCKS = 0x6A74_6803
 
-_UNFINISHED = "status <> 'complete' AND status IN ('queued', 'running') AND embedder_key = %(embedder)s"
 # Small jobs first, so that a new memory never waits behind an import.
 _DUE = f"""
-    SELECT id::text FROM jt_memo.jobs WHERE {_UNFINISHED} AND run_after <= now()
+    SELECT id::text FROM jt_memo.jobs WHERE {jobs.UNFINISHED} AND run_after <= now()
     ORDER BY cardinality(entry_ids) > 10, run_after LIMIT 50
 """
 # The attempt is counted before the work, so that a job which crashes its worker runs out of them too.
 _CLAIM = f"""
     UPDATE jt_memo.jobs SET status = 'running', attempts = attempts + 1
-    WHERE id = %(id)s::uuid AND {_UNFINISHED} AND run_after <= now() RETURNING id::text, attempts, entry_ids, space_id
+    WHERE id = %(id)s::uuid AND {jobs.UNFINISHED} AND run_after <= now()
+    RETURNING id::text, attempts, entry_ids, space_id
 """
 _END_ATTEMPT = """
     UPDATE jt_memo.jobs SET status = %(status)s, attempts = attempts - %(refund)s, error = %(error)s::text,
@@ -79,12 +79,14 @@ class Worker:
                 # So that any process can tell why they wait.
                 connection.execute(
                     "UPDATE jt_memo.jobs SET error = %(error)s"
-                    f" WHERE {_UNFINISHED} AND error IS DISTINCT FROM %(error)s",
+                    f" WHERE {jobs.UNFINISHED} AND error IS DISTINCT FROM %(error)s",
                     self._parameters | {"error": str(error)},
                 )
             if done >= CHUNK:
                 index.settle(connection)
-            query = f"SELECT extract(epoch FROM min(run_after) - now()) FROM jt_memo.jobs WHERE {_UNFINISHED}"
+            if done:
+                vector.index_large_scopes(connection)
+            query = f"SELECT extract(epoch FROM min(run_after) - now()) FROM jt_memo.jobs WHERE {jobs.UNFINISHED}"
             seconds = scalar(connection, query, self._parameters)
         return None if seconds is None else max(float(seconds), 0.0)
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
-from jth.db.connection import Connection, insert
+from jth.db.connection import Connection, insert, no_time_limit
 from jth.search.terms import entry_weights
 
 # What is indexed of an entry, by keyword and by vector: its statement and its first quote.
@@ -91,12 +91,9 @@ def refresh_visibility(connection: Connection, entry_ids: list[str]) -> None:
 
 def settle(connection: Connection, more_tables: tuple[str, ...] = ()) -> None:
     """After a bulk write: unvacuumed postings read at half the speed, and plans need fresh statistics."""
-    connection.execute("SET statement_timeout = 0")
-    try:
-        tables = ("postings", "entries", "embeddings", "publications", "declaration_sources", "scope_totals")
+    tables = ("postings", "entries", "embeddings", "publications", "declaration_sources", "scope_totals")
+    with no_time_limit(connection):
         connection.execute("VACUUM (ANALYZE) " + ", ".join(f"jt_memo.{table}" for table in {*tables, *more_tables}))
-    finally:
-        connection.execute("SET statement_timeout = '30s'")
 
 
 def _indexed(connection: Connection, entry_ids: list[str]) -> list[Any]:

@@ -38,6 +38,8 @@ class Window(NamedTuple):
     entries: int
     length: float
     last_number: int
+    # How many entries its scopes hold today, whatever its moment.
+    entries_now: int
     # Entries that share a scope with a selected submission's entries, but were not selected.
     outsiders: list[int]
     hiding_reasons: list[str]
@@ -64,7 +66,10 @@ _SCOPES = """
 _TOTALS = f"""
     SELECT coalesce(%(as_of)s::timestamptz, clock_timestamp()) AS moment, coalesce(array_agg(s.id), '{{}}') AS scopes,
         coalesce(sum(t.entries), 0)::bigint AS entries, coalesce(sum(t.length), 0) AS length,
-        coalesce(max(t.last_number), 0) AS last_number
+        coalesce(max(t.last_number), 0) AS last_number,
+        CASE WHEN %(as_of)s::timestamptz IS NULL THEN coalesce(sum(t.entries), 0) ELSE coalesce(sum((
+            SELECT entries FROM jt_memo.scope_totals WHERE scope_id = s.id ORDER BY recorded_at DESC LIMIT 1
+        )), 0) END::bigint AS entries_now
     FROM ({_SCOPES} UNION ALL SELECT unnest(%(more_scopes)s::int[])) s,
     LATERAL (
         SELECT * FROM jt_memo.scope_totals

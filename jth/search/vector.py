@@ -1,66 +1,131 @@
-"""Vector spaces, and the exact scan of one."""
+"""Vector spaces, and finding the nearest entries in one: by an exact scan, or in a large scope by its index."""
 
+import logging
+import math
 from typing import NamedTuple
 
+import psycopg
 from pgvector import HalfVector
 
-from jth.db.connection import Connection, scalar
+from jth.db.connection import Connection, no_time_limit, scalar
 from jth.embedding.base import Vector, same_model
 from jth.search.selection import HIDDEN, Window
 from jth.settings import EmbeddingSettings
+
+# Below this a scan is as quick as a graph, and exact.
+INDEXED_FROM = 4_000
+_MAX_INDEXED_WIDTH = 4_000  # pgvector's limit for halfvec
+_INDEX_NAME = "'embeddings_near_' || t.space_id || '_' || t.scope_id"
+_IS_INDEXED = (
+    f"EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass('jt_memo.' || {_INDEX_NAME}) AND indisvalid)"
+)
+_INDEXING_LOCK = 0x6A74_6804
+
+_SPACES = f"""
+    SELECT id, unrelated_mean, unrelated_deviation, (
+        SELECT coalesce(sum(vectors), 0)::bigint FROM jt_memo.vector_totals
+        WHERE space_id = s.id AND scope_id = ANY(%(scopes)s::int[])
+    ) AS vectors, ARRAY(
+        SELECT scope_id FROM jt_memo.vector_totals t
+        WHERE space_id = s.id AND scope_id = ANY(%(scopes)s::int[]) AND vectors > 0 AND {_IS_INDEXED} ORDER BY 1
+    ) AS indexed_scopes, probe
+    FROM jt_memo.embedding_spaces s
+    WHERE model = %(model)s AND dimensions = %(width)s AND recipe = %(recipe)s ORDER BY id
+"""
+# Vectors have unit length, so the negated inner product `<#>` orders as cosine distance does.
+_SCAN = f"""
+    SELECT entry_number, vector <#> %(vector)s AS distance, 0 AS indexed_scope FROM jt_memo.embeddings
+    WHERE space_id = %(space)s::int AND entry_number <= %(last_number)s::bigint AND entry_number NOT IN ({HIDDEN})
+"""
+_EXACT = f"""
+    ({_SCAN} AND scope_id = ANY(%(scanned)s::int[]) ORDER BY distance, entry_number DESC LIMIT %(limit)s::int)
+    UNION ALL
+    SELECT entry_number, vector <#> %(vector)s, 0 FROM jt_memo.embeddings
+    WHERE space_id = %(space)s::int AND scope_id = ANY(%(scopes)s::int[]) AND entry_number = ANY(%(also)s::bigint[])
+"""
+# The planner uses a partial index only if the query spells out its cast and its condition. It would also
+# pass the index over if it expected few rows, so visibility is one test that it takes to be nearly always true.
+_BY_INDEX = """
+    UNION ALL (
+        SELECT entry_number, vector::halfvec({width}) <#> %(vector)s AS distance, {scope} FROM jt_memo.embeddings v
+        WHERE space_id = {space} AND scope_id = {scope} AND (
+            SELECT true WHERE v.entry_number <= %(last_number)s::bigint
+                AND v.entry_number <> ALL(%(outsiders)s::bigint[])
+                AND NOT EXISTS (
+                    SELECT FROM jt_memo.hidden_spans WHERE entry_number = v.entry_number
+                        AND reason = ANY(%(hiding_reasons)s::text[]) AND since <= %(moment)s AND until > %(moment)s
+                )
+        ) IS NOT NULL
+        ORDER BY distance LIMIT {limit}
+    )
+"""
+_UNINDEXED = f"""
+    SELECT {_INDEX_NAME} AS name, t.space_id, t.scope_id, s.dimensions
+    FROM jt_memo.vector_totals t JOIN jt_memo.embedding_spaces s ON s.id = t.space_id
+    WHERE t.vectors >= %s AND s.dimensions <= {_MAX_INDEXED_WIDTH} AND NOT {_IS_INDEXED}
+"""
+
+log = logging.getLogger(__name__)
 
 
 class Space(NamedTuple):
     id: int
     unrelated_mean: float
     unrelated_deviation: float
+    # Of the scopes that were asked about: how many vectors they have here, and which have an index.
+    vectors: int
+    indexed_scopes: list[int]
 
-    def floor(self, deviations: float = 2.5) -> float:
-        """A similarity that unrelated texts rarely reach with this model."""
+    def floor(self, entries: int, *, is_asked: bool) -> float:
+        """The similarity from which an entry counts as related. docs/performance.md has what it keeps and drops."""
+        # The nearest of n unrelated entries lies about this many deviations out, so the bar rises with n.
+        chance = math.sqrt(2 * math.log(max(entries, 1)))
+        deviations = min(1.5 + 0.4 * chance, 2.5) if is_asked else 2.5 + 0.6 * chance
         return min(self.unrelated_mean + deviations * self.unrelated_deviation, 0.95)
 
 
-# Vectors have unit length, so the negated inner product `<#>` orders as cosine distance does.
-_VISIBLE = f"""
-    SELECT entry_number, vector <#> %(vector)s AS distance FROM jt_memo.embeddings
-    WHERE space_id = %(space)s::int AND scope_id = ANY(%(scopes)s::int[])
-        AND entry_number <= %(last_number)s::bigint AND entry_number NOT IN ({HIDDEN})
-"""
-_NEAREST = f"""
-    ({_VISIBLE} ORDER BY distance, entry_number DESC LIMIT %(limit)s::int)
-    UNION ALL ({_VISIBLE} AND entry_number = ANY(%(also)s::bigint[]))
-"""
-_COUNT = """
-    SELECT count(*) FROM jt_memo.embeddings
-    WHERE space_id = %(space)s::int AND scope_id = ANY(%(scopes)s::int[]) AND entry_number <= %(last_number)s::bigint
-"""
-_QUEUED = """
-    SELECT coalesce(sum(cardinality(entry_ids)), 0) FROM jt_memo.jobs
-    WHERE embedder_key = %s AND status <> 'complete' AND status IN ('queued', 'running')
-"""
-
-
-def find_space(connection: Connection, settings: EmbeddingSettings, probe: Vector) -> Space | None:
-    rows = connection.execute(
-        "SELECT id, unrelated_mean, unrelated_deviation, probe FROM jt_memo.embedding_spaces"
-        " WHERE model = %s AND dimensions = %s AND recipe = %s ORDER BY id",
-        [settings.model, len(probe), settings.recipe],
-        binary=True,
-    )
-    return next((Space(*row[:3]) for row in rows if same_model(row.probe.to_list(), probe)), None)
+def find_space(
+    connection: Connection, settings: EmbeddingSettings, probe: Vector, scopes: list[int] | None = None
+) -> Space | None:
+    parameters = {"model": settings.model, "width": len(probe), "recipe": settings.recipe, "scopes": scopes or []}
+    rows = connection.execute(_SPACES, parameters, binary=True)
+    return next((Space(*row[:-1]) for row in rows if same_model(row.probe.to_list(), probe)), None)
 
 
 def nearest(
     connection: Connection, window: Window, space: Space, vector: Vector, limit: int, also: list[int]
 ) -> dict[int, float]:
-    """Similarities by entry number: the nearest entries, best first, and then those named in `also`."""
-    parameters = window.parameters(space=space.id, vector=HalfVector(vector), limit=limit, also=also)
-    rows = sorted(connection.execute(_NEAREST, parameters), key=lambda row: row.distance)
-    return {number: min(-distance, 1.0) for number, distance in rows}
+    """Similarities by entry number, best first: of the nearest entries, and of those named in `also`."""
+    query = _EXACT + "".join(
+        _BY_INDEX.format(width=len(vector), space=space.id, scope=scope, limit=limit) for scope in space.indexed_scopes
+    )
+    scanned = [scope for scope in window.scopes if scope not in space.indexed_scopes]
+    parameters = window.parameters(space=space.id, vector=HalfVector(vector), limit=limit, also=also, scanned=scanned)
+    rows = sorted(connection.execute(query, parameters), key=lambda row: row.distance)
+    # A graph gives up among many hidden entries. A scan never comes back short.
+    if any(sum(row.indexed_scope == scope for row in rows) < limit for scope in space.indexed_scopes):
+        return nearest(connection, window, space._replace(indexed_scopes=[]), vector, limit, also)
+    return {row.entry_number: min(-row.distance, 1.0) for row in rows}
 
 
-def gap(connection: Connection, window: Window, space: Space | None, embedder_key: str) -> tuple[int, bool]:
-    """How many of the window's entries lack a vector in this space, and whether queued jobs cover them."""
-    present = scalar(connection, _COUNT, window.parameters(space=space.id)) if space else 0
-    missing = max(window.entries - present, 0)
-    return missing, not missing or scalar(connection, _QUEUED, [embedder_key]) >= missing
+def index_large_scopes(connection: Connection) -> None:
+    """Give each scope that has grown large an HNSW index of its own. Searches and writes go on meanwhile."""
+    if not connection.execute(_UNINDEXED, [INDEXED_FROM]).fetchone():
+        return
+    if not scalar(connection, "SELECT pg_try_advisory_lock(%s)", [_INDEXING_LOCK]):
+        return
+    try:
+        with no_time_limit(connection):
+            for name, space, scope, width in connection.execute(_UNINDEXED, [INDEXED_FROM]).fetchall():
+                connection.execute(f"DROP INDEX CONCURRENTLY IF EXISTS jt_memo.{name}")  # left by a build that died
+                connection.execute(
+                    f"CREATE INDEX CONCURRENTLY {name} ON jt_memo.embeddings"
+                    f" USING hnsw ((vector::halfvec({width})) halfvec_ip_ops) WITH (ef_construction = 100)"
+                    f" WHERE space_id = {space} AND scope_id = {scope}"
+                )
+            connection.execute("ANALYZE jt_memo.embeddings")
+    except (psycopg.errors.InsufficientPrivilege, psycopg.DataError) as error:
+        log.info("A large scope is scanned instead of indexed: %s", error)
+    finally:
+        if not connection.closed:
+            connection.execute("SELECT pg_advisory_unlock(%s)", [_INDEXING_LOCK])

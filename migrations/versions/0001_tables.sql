@@ -227,9 +227,9 @@ CREATE TABLE jt_memo.entries (
     CONSTRAINT entries_origin_check CHECK (origin IN ('person', 'agent')),
     CONSTRAINT entries_submission_id_fkey FOREIGN KEY(submission_id) REFERENCES jt_memo.submissions (id)
 );
+CREATE INDEX standing_entries_idx ON jt_memo.entries (scope_id) WHERE kind = 'rule' OR scope = 'user';
 CREATE INDEX entries_scope_id_number_idx ON jt_memo.entries (scope_id, number);
 CREATE INDEX entries_content_hash_idx ON jt_memo.entries (content_hash);
-CREATE INDEX standing_entries_idx ON jt_memo.entries (scope_id) WHERE kind = 'rule' OR scope = 'user';
 COMMENT ON TABLE jt_memo.entries IS 'Statements. Rows change only when one is erased or a project is renamed; see entry_states.';
 COMMENT ON COLUMN jt_memo.entries.id IS 'The entry''s id.';
 COMMENT ON COLUMN jt_memo.entries.number IS 'Counts up in the order of recording.';
@@ -265,6 +265,18 @@ CREATE INDEX notices_session_id_idx ON jt_memo.notices (session_id);
 COMMENT ON TABLE jt_memo.notices IS 'Submissions with something held, which their session has not been told yet.';
 COMMENT ON COLUMN jt_memo.notices.submission_id IS 'The submission.';
 COMMENT ON COLUMN jt_memo.notices.session_id IS 'The conversation to tell.';
+
+CREATE TABLE jt_memo.vector_totals (
+    space_id INTEGER NOT NULL,
+    scope_id INTEGER NOT NULL,
+    vectors BIGINT NOT NULL,
+    CONSTRAINT vector_totals_pkey PRIMARY KEY (space_id, scope_id),
+    CONSTRAINT vector_totals_space_id_fkey FOREIGN KEY(space_id) REFERENCES jt_memo.embedding_spaces (id)
+);
+COMMENT ON TABLE jt_memo.vector_totals IS 'How many vectors each scope has in each space. A trigger keeps it. Rebuildable.';
+COMMENT ON COLUMN jt_memo.vector_totals.space_id IS 'The space.';
+COMMENT ON COLUMN jt_memo.vector_totals.scope_id IS 'The scope.';
+COMMENT ON COLUMN jt_memo.vector_totals.vectors IS 'How many.';
 
 CREATE TABLE jt_memo.index_receipts (
     id UUID NOT NULL,
@@ -364,8 +376,8 @@ CREATE TABLE jt_memo.entry_relations (
     CONSTRAINT entry_relations_submission_id_fkey FOREIGN KEY(submission_id) REFERENCES jt_memo.submissions (id),
     CONSTRAINT entry_relations_origin_check CHECK (origin IN ('person', 'agent'))
 );
-CREATE UNIQUE INDEX one_successor_idx ON jt_memo.entry_relations (target_id) WHERE kind = 'correction';
 CREATE INDEX entry_relations_target_id_idx ON jt_memo.entry_relations (target_id);
+CREATE UNIQUE INDEX one_successor_idx ON jt_memo.entry_relations (target_id) WHERE kind = 'correction';
 COMMENT ON TABLE jt_memo.entry_relations IS 'Corrections, supplements and conflicts. Append-only.';
 COMMENT ON COLUMN jt_memo.entry_relations.id IS 'Counts up in the order of recording.';
 COMMENT ON COLUMN jt_memo.entry_relations.entry_id IS 'The later statement.';
@@ -407,8 +419,8 @@ CREATE TABLE jt_memo.entry_actions (
     CONSTRAINT entry_actions_action_check CHECK (action IN ('approve', 'reject', 'archive', 'restore', 'forget', 'revert', 'erase', 'pin', 'unpin')),
     CONSTRAINT entry_actions_origin_check CHECK (origin IN ('person', 'agent'))
 );
-CREATE INDEX pins_idx ON jt_memo.entry_actions (entry_id) WHERE action = 'pin';
 CREATE INDEX entry_actions_entry_id_idx ON jt_memo.entry_actions (entry_id);
+CREATE INDEX pins_idx ON jt_memo.entry_actions (entry_id) WHERE action = 'pin';
 COMMENT ON TABLE jt_memo.entry_actions IS 'Decisions about entries. Append-only.';
 COMMENT ON COLUMN jt_memo.entry_actions.id IS 'Counts up in the order of recording.';
 COMMENT ON COLUMN jt_memo.entry_actions.entry_id IS 'The entry.';
@@ -537,3 +549,15 @@ COMMENT ON COLUMN jt_memo.jobs.created_at IS 'When it was queued.';
 ALTER TABLE jt_memo.embeddings ALTER vector SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);
 -- Index-only scans need a fresh visibility map.
 ALTER TABLE jt_memo.postings SET (autovacuum_vacuum_insert_scale_factor = 0.02);
+
+CREATE FUNCTION jt_memo.count_vector() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO jt_memo.vector_totals AS t
+    SELECT space_id, scope_id, CASE TG_OP WHEN 'INSERT' THEN count(*) ELSE -count(*) END FROM changed GROUP BY 1, 2
+    ON CONFLICT (space_id, scope_id) DO UPDATE SET vectors = t.vectors + excluded.vectors;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER count_added AFTER INSERT ON jt_memo.embeddings
+    REFERENCING NEW TABLE AS changed EXECUTE FUNCTION jt_memo.count_vector();
+CREATE TRIGGER count_removed AFTER DELETE ON jt_memo.embeddings
+    REFERENCING OLD TABLE AS changed EXECUTE FUNCTION jt_memo.count_vector();

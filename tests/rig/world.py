@@ -91,7 +91,8 @@ class World:
     def connect_project(self, project="api", businesses=()):
         """The part of `jth init` that hooks and commands depend on, without its second of start-up."""
         self.sql(
-            "INSERT INTO jt_memo.projects VALUES (%s, %s) ON CONFLICT (id) DO UPDATE SET business_ids = excluded.business_ids",
+            "INSERT INTO jt_memo.projects VALUES (%s, %s)"
+            " ON CONFLICT (id) DO UPDATE SET business_ids = excluded.business_ids",
             project,
             list(businesses),
         )
