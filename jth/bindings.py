@@ -33,6 +33,17 @@ class Binding:
         self.checkout_file = checkout_file
         self.checkout = checkout
         self.choices = choices
+        # Where the project lies for whoever looked it up: its root, or the same in a linked worktree.
+        self.folder = root
+
+    @property
+    def has_memory(self) -> bool:
+        """False where only `jth flow install` has run, so that no database has confirmed the project's id."""
+        return self.choices.get("memory") != "no"
+
+    @property
+    def has_flow(self) -> bool:
+        return self.choices.get("flow") == "yes"
 
     def is_current(self) -> bool:
         """False once another repository has taken this folder's place."""
@@ -41,7 +52,8 @@ class Binding:
     def save(self, data_dir: str) -> None:
         path = _path(data_dir, self.root)
         files.private_dir(os.path.dirname(path))
-        files.write_durably(path, json.dumps(vars(self), indent=2).encode())
+        fields = {name: value for name, value in vars(self).items() if name != "folder"}
+        files.write_durably(path, json.dumps(fields, indent=2).encode())
 
 
 def checkout_token(path: str) -> str | None:
@@ -55,7 +67,9 @@ def find(data_dir: str, folder: str) -> Binding | None:
         if binding := at(data_dir, folder):
             return binding
         if main := main_checkout(folder):
-            return find(data_dir, os.path.join(main, below))
+            if binding := find(data_dir, os.path.join(main, below)):
+                binding.folder = os.path.normpath(os.path.join(folder, os.path.relpath(binding.root, main)))
+            return binding
         parent, name = os.path.split(folder)
         # A repository of its own is not part of the project around it.
         if not name or os.path.isdir(os.path.join(folder, ".git")):

@@ -238,3 +238,32 @@ class Injection(Struct, omit_defaults=True):
     context: str
     results: list[Summary]
     explain: dict[str, str] | None = None
+
+
+class Checkpoint(Struct):
+    id: str
+    worktree: str
+    branch: str | None
+    commit: str | None
+    session_id: str | None
+    closed: bool
+    recorded_at: datetime
+    goal: str
+    done: list[str]
+    next: list[str]
+    decisions: list[str]
+    verified: list[str]
+
+
+class SavedCheckpoint(Struct):
+    created: bool
+    checkpoint: Checkpoint
+
+
+class Resumption(Struct):
+    """The counts are None where git cannot tell."""
+
+    checkpoint: Checkpoint | None
+    commits_since: int | None = None
+    commits_dropped: int | None = None
+    uncommitted_files: int | None = None

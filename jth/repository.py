@@ -82,6 +82,13 @@ def workspace(folder: str, *, exact: bool = False) -> Workspace:
     return Workspace(root, main, git_dir)
 
 
+def head(folder: str) -> tuple[str | None, str | None]:
+    """The branch and the commit. Either is None where there is none."""
+    return git(folder, "symbolic-ref", "--quiet", "--short", "HEAD"), git(
+        folder, "rev-parse", "--quiet", "--verify", "HEAD"
+    )
+
+
 def git(folder: str, *arguments: str) -> str | None:
     """Git's output, or None where it fails or is not installed."""
     try:

@@ -255,3 +255,74 @@ def test_claude_code_reads_and_corrects_after_clear(world, model):
     [entry] = eventually(lambda: world.jth("memo", "list")["results"])
     assert entry["content"] == "Releases are cut on Thursdays."
     assert world.jth("memo", "read", entry["id"])["source_session_id"] == sessions[2]
+
+
+PLAN = {
+    "goal": "Refunds are safe to retry",
+    "tasks": [
+        {"id": "keys", "outcome": "Refunds have keys", "doneWhen": "a repeat adds no row", "verifyWith": "pytest"},
+        {"id": "retry", "outcome": "Failures are retried", "doneWhen": "a timeout ends well", "dependsOn": ["keys"]},
+    ],
+}
+
+
+def passes_on(*path):
+    """A step that makes a call which the latest `policy` result prepared."""
+
+    def step(request):
+        prepared = next(result for result in reversed(Turn("", [request]).tool_results) if '"recording"' in result)
+        call = json.JSONDecoder().raw_decode(prepared[prepared.index('{"decision"') :])[0]
+        for key in path:
+            call = call[key]
+        return {"tool": call["name"], "args": call["arguments"]}
+
+    return step
+
+
+def test_codex_accepts_the_prepared_plan_and_goal(codex):
+    asking = {"request": {"intent": "design"}, "plan": PLAN, "progress": [{"id": "keys", "status": "in_progress"}]}
+    turn = codex.turn(
+        "Make refunds safe.",
+        {"mcp": "policy", "args": asking},
+        passes_on("recording", "toolCall"),
+        passes_on("goal", "toolCall"),
+        {"mcp": "policy", "args": asking | {"goal": {"goal": None}}},
+        passes_on("goal", "toolCall"),
+        {"tool": "update_goal", "args": {"status": "complete"}},
+        OK,
+    )
+    assert "Plan updated" in turn.tool_results[1]
+    assert '"goal":null' in turn.tool_results[2]
+    assert '"objective":"Refunds are safe to retry","status":"active"' in turn.tool_results[4]
+
+
+def test_claude_code_accepts_the_prepared_tasks(world, model):
+    request = {"intent": "implement", "relationship": "continue", "contextAvailable": True, "activePlan": True}
+    progress = [
+        {"id": "keys", "status": "completed", "evidence": "pytest passed", "hostTaskId": "1"},
+        {"id": "retry", "status": "in_progress", "hostTaskId": "2"},
+    ]
+    both = [passes_on("recording", "toolCalls", index) for index in (0, 1)]
+    turn = connected(Claude(world, model)).turn(
+        "Make refunds safe.",
+        {"mcp": "policy", "args": {"request": {"intent": "design"}, "plan": PLAN}},
+        *both,
+        {"mcp": "policy", "args": {"request": request, "plan": PLAN, "progress": progress}},
+        *both,
+        {"tool": "TaskList", "args": {}},
+        OK,
+    )
+    assert "[completed] keys: Refunds have keys" in turn.tool_results[-1]
+    assert "[in_progress] retry: Failures are retried" in turn.tool_results[-1]
+
+
+def test_a_checkpoint_from_codex_reaches_claude_code_on_the_same_branch_only(world, model):
+    codex, claude = Codex(world, model), Claude(world, model)
+    world.jth("init", "--yes", "--trust")
+    checkpoint = {"mcp": "checkpoint", "args": {"goal": "Move billing to v2", "next": ["backfill invoices"]}}
+    written = codex.turn("Stop here for today.", checkpoint, {"shell": "jth flow resume"}, OK)
+
+    assert f'"session_id": "{written.session}"' in written.tool_results[1]
+    assert "Next: backfill invoices" in claude.turn("Hello.", OK).context
+    world.git("switch", "-q", "-c", "other")
+    assert "backfill invoices" not in claude.turn("Hello.", OK).context

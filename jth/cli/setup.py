@@ -45,13 +45,10 @@ class Setup:
     def run(
         self, project: str | None, businesses: list[str], hosts: list[str], choices: dict[str, str]
     ) -> dict[str, Any]:
-        if self._workspace.root == os.path.realpath(os.path.expanduser("~")):
-            raise InputError(
-                "This is your home folder, where the hosts keep their own settings. Run `jth init` in a project."
-            )
         project = project and ids.checked_name(project, "project")
         businesses = [ids.checked_name(business, "business") for business in businesses]
         earlier = self._binding.choices if self._binding else {}
+        choices |= {"memory": "yes", "flow": earlier.get("flow", "yes")}
         hosts = hosts or [host for host in NAMES if earlier.get(host) == "installed"] or default_hosts()
         draft = bindings.Binding(
             self._workspace.root, "", [], self._profile.settings_file, None, None, earlier | choices
@@ -147,7 +144,8 @@ class Setup:
     def _set_up_embedder(self) -> dict[str, Any]:
         values = self._values()
         has_run = any(
-            binding.settings_file == self._profile.settings_file for binding in bindings.every(self._profile.data_dir)
+            binding.has_memory and binding.settings_file == self._profile.settings_file
+            for binding in bindings.every(self._profile.data_dir)
         )
         if self._asks and values.get("EMBEDDING_BASE_URL") and not values.get("EMBEDDING_MODEL"):
             self._answers["EMBEDDING_MODEL"] = _ask("Embedding model")
@@ -203,9 +201,10 @@ class Setup:
     def _choose_project(self, connection: Connection) -> str:
         if known := projects.recognise(connection, self._workspace.origins()):
             return known
-        if self._binding:
+        folder_name = os.path.basename(self._workspace.root)
+        if self._binding and (self._binding.has_memory or self._binding.project != folder_name):
             return self._binding.project
-        name = projects.free_name(connection, os.path.basename(self._workspace.root), self._workspace.root)
+        name = projects.free_name(connection, folder_name, self._workspace.root)
         return ids.checked_name(_ask("Project id", name), "project") if self._asks else name
 
     def _save_settings(self) -> None:

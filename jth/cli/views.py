@@ -1,11 +1,13 @@
 """Results as people see them on a terminal. Stored text is only ever put in as plain `Text`."""
 
+import json
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 from rich import box, filesize
 from rich.console import Console, Group, RenderableType
+from rich.json import JSON
 from rich.padding import Padding
 from rich.panel import Panel
 from rich.table import Table
@@ -130,6 +132,22 @@ def usage(result: Result) -> View:
 def injection(result: Result) -> View:
     yield _text(result["context"] or "Nothing to inject.")
     yield _grid((entry_id[:8], why) for entry_id, why in result.get("explain", {}).items())
+
+
+def document(result: Result) -> View:
+    yield JSON(printable(json.dumps(result, ensure_ascii=False)))
+
+
+def checkpoint(result: Result) -> View:
+    if not (saved := result["checkpoint"]):
+        yield "There is no open checkpoint on this worktree and branch."
+        return
+    where = (
+        f"{_time(saved['recorded_at'])} on {saved['branch'] or 'no branch'} at {(saved['commit'] or 'no commit')[:9]}"
+    )
+    shown = {name: saved[name] for name in ("goal", "done", "next", "decisions", "verified")}
+    moved = {name: value for name, value in result.items() if name != "checkpoint"}
+    yield from fields(shown | {"closed" if saved["closed"] else "saved": where} | moved)
 
 
 def status(result: Result) -> View:
@@ -303,6 +321,8 @@ def _value(value: Any) -> Text:
         return value
     if isinstance(value, bool) or value is None:
         return Text({True: "yes", False: "no", None: "-"}[value])
+    if isinstance(value, dict):
+        return _text(", ".join(f"{name}: {_value(inner).plain}" for name, inner in value.items() if inner))
     return _text("\n".join(map(str, value)) if isinstance(value, list) else str(value))
 
 

@@ -6,7 +6,12 @@ from jth import files
 from jth.bindings import Binding
 from jth.profile import Profile
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from datetime import datetime
+
 CAPTURE = "capture"
+FLOW = "flow"
 
 
 def mark(profile: Profile, binding: Binding, host: str, event: str) -> None:
@@ -16,9 +21,11 @@ def mark(profile: Profile, binding: Binding, host: str, event: str) -> None:
     os.utime(path)
 
 
-def last(profile: Profile, binding: Binding, host: str, event: str) -> float | None:
+def last(profile: Profile, binding: Binding, host: str, event: str) -> "datetime | None":
+    from datetime import UTC, datetime
+
     path = _path(profile, binding, host, event)
-    return os.path.getmtime(path) if os.path.exists(path) else None
+    return datetime.fromtimestamp(os.path.getmtime(path), UTC) if os.path.exists(path) else None
 
 
 def _path(profile: Profile, binding: Binding, host: str, event: str) -> str:

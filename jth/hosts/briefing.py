@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from jth.db.connection import Connection
-from jth.hosts import capture, protocol
+from jth.flow import checkpoints
+from jth.hosts import capture, context, protocol
 from jth.hosts.context import AS_DATA, Page, safe, utf8_bytes
 from jth.memo import cues, reading, sessions
 from jth.memo.ids import SHORT
@@ -30,7 +31,7 @@ _REPLACEMENTS = "In their place:"
 Opponents = Callable[[Summary], list[Summary]]
 
 
-def at_start(store: Store, session: Session, source: str) -> str:
+def at_start(store: Store, session: Session, source: str, *, has_flow: bool) -> str:
     with store.database.connection() as connection:
         is_briefed = source in ("resume", "fork") and sessions.find(connection, [session.id]) is not None
         sessions.note(connection, session)
@@ -39,7 +40,9 @@ def at_start(store: Store, session: Session, source: str) -> str:
         elif source in ("compact", "clear"):
             sessions.drop_context(connection, session.id)
         present, muted = sessions.withheld(connection, session.id)
-    opening = [] if is_briefed else [protocol.PROTOCOL]
+        opening = [] if is_briefed else [protocol.PROTOCOL, *[protocol.FLOW] * has_flow]
+        if has_flow and session.place and not is_briefed:
+            opening += context.checkpoint(checkpoints.resume(connection, session.project, session.place.folder))
     page = Page(
         BRIEFING_BYTES - utf8_bytes(protocol.framed([*opening, AS_DATA])) - _SUMMARY_BYTES, utf8_bytes, present | muted
     )

@@ -18,7 +18,7 @@ from jth import files
 from jth.errors import DatabaseError
 from jth.hosts import NAMES, spool
 from jth.memo import declare, sessions
-from jth.memo.drafts import Message
+from jth.memo.drafts import Message, Place
 from jth.memo.evidence import Origin
 from jth.memo.sessions import Session
 from jth.memo.store import Store
@@ -55,6 +55,7 @@ class _Spooled(msgspec.Struct):
     problem: str | None
     project: str
     businesses: tuple[str, ...]
+    folder: str
     transcript_path: str | None
     transcript_length: int | None
     settings_file: str
@@ -164,7 +165,7 @@ class Drain:
             known = sessions.find(connection, [session.id])
         take(
             self._store,
-            session._replace(transcript_path=known and known.transcript_path),
+            session._replace(transcript_path=known.transcript_path if known else None, place=Place(spooled.folder)),
             spooled.body,
             turn_id=spooled.turn_id,
             length=spooled.transcript_length,

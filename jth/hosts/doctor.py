@@ -31,7 +31,7 @@ def examine(folder: str, env_file: str | None) -> Diagnosis:
     checks += _settings(located)
     with closing(Store(loaded)) as store:
         checks += _store(store)
-    if binding is None:
+    if binding is None or not binding.has_memory:
         checks.append(Check("project", "warning", "This folder is not a connected project.", "jth init"))
     else:
         checks.append(Check("project", "ok", f"{binding.project}, in {binding.root}."))

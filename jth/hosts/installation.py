@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from types import ModuleType
 
@@ -10,13 +10,14 @@ from msgspec import Struct
 
 from jth import repository
 from jth.bindings import Binding
-from jth.errors import JthError
+from jth.errors import InputError, JthError
 from jth.hosts import NAMES, activity, edits, layout
 from jth.hosts.claude import install as claude
 from jth.hosts.codex import install as codex
 from jth.hosts.codex import trust
 from jth.hosts.edits import Change, Member, Section
 from jth.hosts.ledger import Ledger
+from jth.memo import ids
 from jth.profile import Profile
 
 _HOSTS: dict[str, ModuleType] = {"codex": codex, "claude": claude}
@@ -57,6 +58,21 @@ def default_hosts() -> list[str]:
     return ["codex", *["claude"] * bool(shutil.which("claude"))]
 
 
+def unconnected_binding(profile: Profile, folder: str, project: str | None) -> Binding:
+    """For task flow alone, which needs no database."""
+    workspace = repository.workspace(folder, exact=folder != os.curdir)
+    project = ids.checked_name(project or os.path.basename(workspace.root), "project")
+    return Binding(
+        workspace.root,
+        project,
+        [],
+        profile.settings_file,
+        workspace.checkout_file,
+        workspace.checkout_token(),
+        {"memory": "no"},
+    )
+
+
 class Installation:
     """One checkout of a connected project: the main one, or a linked worktree."""
 
@@ -76,6 +92,8 @@ class Installation:
 
     def check(self, hosts: list[str]) -> None:
         """Raise if any file could not be edited, before anything is."""
+        if self.folder == os.path.realpath(os.path.expanduser("~")):
+            raise InputError("This is your home folder, where the hosts keep their own settings. Run it in a project.")
         for host in hosts:
             self._ledger(host).outdated(self._files(host))
 
@@ -90,8 +108,12 @@ class Installation:
                 memory = f"turned {title}'s own memory off (--{host}-memory inherit undoes that)"
                 done = [_HOSTS[host].FIRST_INSTALL, memory * self._target(host).memory_off]
                 outcome.notes += [f"For this project, {what}." for what in done if what]
+            made_before = set(ledger.made())
             outcome.changed += ledger.install(self._files(host, insists=f"{host}_memory" in choices))
             self._workspace.exclude([Path(self.binding.root, name) for name in ledger.made()])
+            self._workspace.exclude(
+                [Path(self.binding.root, name) for name in made_before - set(ledger.made())], listed=False
+            )
             self.binding.choices[host] = "installed"
         for name in outcome.changed:
             if repository.git(self.folder, "ls-files", "--", name):
@@ -121,6 +143,17 @@ class Installation:
             outcome.changed += self._ledger("agents").uninstall(_AGENTS_MD)
         self._save()
         return outcome
+
+    def remove_flow(self) -> Outcome:
+        self.binding.choices["flow"] = "no"
+        if not self.binding.has_memory:
+            return self.uninstall(self.hosts)
+        changed = [
+            name
+            for each in (*self._worktrees(), self)
+            for name in each.install([host for host in self.hosts if each._ledger(host).exists], {}).changed
+        ]
+        return Outcome(changed)
 
     def status(self, host: str) -> HostStatus:
         module, outdated = _HOSTS[host], self._ledger(host).outdated(self._files(host))
@@ -166,9 +199,9 @@ class Installation:
         return [each for folder in folders if (each := Installation(self._profile, self.binding, folder)).is_worktree]
 
     def _target(self, host: str, *, insists: bool = False) -> layout.Target:
-        return layout.Target(
-            self._profile, self.is_worktree, self.binding.choices.get(f"{host}_memory") != "inherit", insists
-        )
+        binding = self.binding
+        memory_off = binding.has_memory and binding.choices.get(f"{host}_memory") != "inherit"
+        return layout.Target(self._profile, self.is_worktree, memory_off, insists, binding.has_memory, binding.has_flow)
 
     def _files(self, host: str, *, insists: bool = False) -> dict[str, Change]:
         changes: dict[str, Change] = _HOSTS[host].files(self._target(host, insists=insists))
@@ -178,8 +211,7 @@ class Installation:
         return Ledger(self._profile, self.folder, name)
 
     def _last(self, host: str, event: str) -> datetime | None:
-        seconds = activity.last(self._profile, self.binding, host, event)
-        return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+        return activity.last(self._profile, self.binding, host, event)
 
     def _save(self) -> None:
         for data_dir in self._profile.record_dirs():

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from jth.hosts.edits import Change, Member
 from jth.profile import Profile, config_dir
 
-EVENTS = ("SessionStart", "UserPromptSubmit", "Stop")
 # They run outside Codex's sandbox, so none of their flags may write a file or choose other settings.
 READING_COMMANDS = ("recall", "search", "read")
 _HOOK_TIMEOUT_SECONDS = 5
@@ -27,6 +26,12 @@ class Target(NamedTuple):
     memory_off: bool
     # True where the person has just asked for that again, over whatever the file says.
     insists: bool
+    has_memory: bool
+    has_flow: bool
+
+    @property
+    def events(self) -> tuple[str, ...]:
+        return ("SessionStart", "UserPromptSubmit", "Stop") if self.has_memory else ("SessionStart",)
 
 
 def executable() -> str:
@@ -63,11 +68,10 @@ def is_our_command(command: Any) -> bool:
     return isinstance(command, str) and bool(_OUR_HOOK.search(command))
 
 
-def skills(folder: str) -> dict[str, Change]:
-    sources = resources.files("jth.hosts").joinpath("skills").iterdir()
-    return {
-        f"{folder}/{source.name.removesuffix('.md')}/SKILL.md": source.read_text(encoding="utf-8") for source in sources
-    }
+def skills(folder: str, target: Target) -> dict[str, Change]:
+    names = ["jth-memo"] * target.has_memory + ["jth-flow"] * target.has_flow
+    sources = resources.files("jth.hosts").joinpath("skills")
+    return {f"{folder}/{name}/SKILL.md": sources.joinpath(f"{name}.md").read_text(encoding="utf-8") for name in names}
 
 
 def _has_our_hook(group: Any) -> bool:

@@ -20,6 +20,8 @@ class _File(msgspec.Struct):
     previous: edits.Previous = {}
     # A digest of what jth last wrote; empty once someone else's edit has come between.
     written: str = ""
+    # Whether the whole file is jth's.
+    is_own: bool = False
 
 
 class _Record(msgspec.Struct):
@@ -51,14 +53,22 @@ class Ledger:
             self._record.files[name] = entry
             missing = [str(parent) for parent in Path(name).parents if not (self._folder / parent).exists()]
             self._record.made_folders = sorted({*self._record.made_folders, *missing}, reverse=True)
+        unwanted = [name for name, entry in self._record.files.items() if name not in changes and entry.is_own]
+        self._take_back(dict.fromkeys(unwanted, ""))
+        self._record.files = {name: entry for name, entry in self._record.files.items() if name not in unwanted}
         files.private_dir(os.path.dirname(self._path))
         files.write_durably(self._path, msgspec.json.encode(self._record))  # the backup comes first
         for name, (before, after, _) in plan.items():
             if before != after:
                 self._write(name, after)
-        return [name for name, (before, after, _) in plan.items() if before != after]
+        return [name for name, (before, after, _) in plan.items() if before != after] + unwanted
 
     def uninstall(self, changes: dict[str, Change]) -> list[str]:
+        restored = self._take_back({name: "" for name, entry in self._record.files.items() if entry.is_own} | changes)
+        files.remove(self._path)
+        return restored
+
+    def _take_back(self, changes: dict[str, Change]) -> list[str]:
         """Put each file back as it was or, where others have edited it since, take out only jth's part."""
         restored: dict[str, str | None] = {}
         for name, change in changes.items():
@@ -78,7 +88,6 @@ class Ledger:
         for folder in self._record.made_folders:
             with suppress(OSError):  # someone has put something else in it
                 (self._folder / folder).rmdir()
-        files.remove(self._path)
         return list(restored)
 
     def made(self) -> list[str]:
@@ -94,6 +103,7 @@ class Ledger:
                 # A moved or copied folder already holds jth's part, which is no part of the original.
                 bare = before and edits.undone(label, before, change, {})
                 entry = _File(before if bare == before else bare or None)
+            entry.is_own = isinstance(change, str)
             plan[name] = before, edits.applied(label, before, change, entry.previous), entry
         return plan
 

@@ -14,6 +14,12 @@ Add "kind":"rule" to a standing instruction, "kind":"deadend" to a failed approa
 "change":{{"kind":"correction","target":"id"}}. No secrets. Most turns need no \
 block; subagents never declare. Details: the jth-memo skill."""
 
+FLOW = """\
+Task flow: answer questions directly. Make small bounded changes, and check them. Plan multi-step work in the host's \
+plan tool, under one native goal unless the person turned goals off; each step is a result that can be accepted on its \
+own, not a phase such as "research" or "test". Approval is not completion: finish by checking the evidence. Save \
+unfinished work with jth's checkpoint tool. Details: the jth-flow skill."""
+
 REMINDER = (
     "jth: if this turn settles something worth keeping, end the reply with a jth-memory block; "
     "list the memories that helped in `used`."

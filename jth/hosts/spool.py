@@ -33,6 +33,7 @@ def add(
         "problem": problem,
         "project": binding.project,
         "businesses": binding.businesses,
+        "folder": binding.folder,
         "transcript_path": path,
         "transcript_length": length,
         "settings_file": profile.settings_file,

@@ -2,6 +2,8 @@
 
 import json
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal, NamedTuple
 
 from mcp.server.mcpserver import Context, MCPServer
@@ -12,7 +14,8 @@ from pydantic import Field
 from jth import profile
 from jth.bindings import Binding
 from jth.errors import InputError, JthError
-from jth.hosts import MCP_SERVER, spool, tool_calls
+from jth.flow.policy import Host
+from jth.hosts import MCP_SERVER, flow, spool, tool_calls
 from jth.resident import client
 from jth.text import printable
 from jth.version import __version__
@@ -24,6 +27,13 @@ _INSTRUCTIONS = (
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, idempotent_hint=True, open_world_hint=False)
 
+_REQUEST = (
+    "{intent: noop|question|implement|debug|design|verify|ops, relationship: new|continue|amend|approve, "
+    "contextAvailable, activePlan, planningReasons: [requested|dependent-work|uncertain-approach|significant-impact]}"
+)
+
+Availability = Literal["available", "unavailable", "unknown"]
+Texts = list[str] | None
 Limit = Annotated[int, Field(ge=1, le=50)]
 AsOf = Annotated[str | None, Field(description="ISO 8601: what was believed then")]
 Items = Annotated[
@@ -44,7 +54,15 @@ class _Call(NamedTuple):
     is_subagent: bool
 
     def send(self, method: str, **arguments: Any) -> str:
-        caller = [self.binding.project, self.binding.businesses, [self.session_id], self.host]
+        if not self.binding.has_memory:
+            raise InputError("This project has no memory yet. The person can run `jth init` in it.")
+        caller = [
+            self.binding.project,
+            self.binding.businesses,
+            [self.session_id],
+            client.place(self.binding),
+            self.host,
+        ]
         result = client.call(self.profile, {"method": method, "caller": caller, "arguments": arguments})
         # Still the same JSON, but stored text can no longer look like markup to the agent.
         return printable(json.dumps(result, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"))
@@ -72,10 +90,8 @@ def serve(folder: str, env_file: str | None) -> None:
         )
 
     def ask(context: Context, method: str, **arguments: Any) -> str:
-        try:
+        with _as_tool_errors():
             return call_of(context).send(method, **arguments)
-        except JthError as error:
-            raise ToolError(str(error)) from None
 
     @server.tool(annotations=_READS, structured_output=False)
     def recall(context: Context, query: str, limit: Limit = 3, history: bool = False, as_of: AsOf = None) -> str:
@@ -95,14 +111,62 @@ def serve(folder: str, env_file: str | None) -> None:
     @server.tool(annotations=_ADDS, structured_output=False)
     def remember(context: Context, items: Items | None = None, used: list[str] | None = None) -> str:
         """Keep or correct a lasting rule, decision, preference or dead end as soon as it is settled, and report the ids of memories that helped. The reply then needs no jth-memory block."""  # noqa: E501
-        try:
+        with _as_tool_errors():
             return _declare(
                 call_of(context), json.dumps({"items": items or [], "used": used or []}, ensure_ascii=False)
             )
-        except JthError as error:
-            raise ToolError(str(error)) from None
+
+    @server.tool(annotations=_READS, structured_output=False)
+    def policy(
+        context: Context,
+        request: Annotated[dict[str, Any], Field(description=_REQUEST)],
+        plan: Annotated[
+            dict[str, Any] | None, Field(description="{goal, tasks: [{id, outcome, doneWhen, verifyWith, dependsOn}]}")
+        ] = None,
+        progress: Annotated[list[dict[str, Any]] | None, Field(description="[{id, status, evidence}]")] = None,
+        goal: Annotated[dict[str, Any] | None, Field(description="The whole answer of get_goal, once read")] = None,
+        plan_tool: Availability = "unknown",
+        goal_tools: Availability = "unknown",
+    ) -> str:
+        """Check a plan, and get the arguments for the host's plan and goal tools. Call it for multi-step work."""
+        with _as_tool_errors():
+            call = call_of(context)
+            host = Host(call.host, plan_tool, goal_tools, "delegate" if call.is_subagent else "primary")
+            document = {"request": request, "plan": plan, "progress": progress} | ({"goal": goal} if goal else {})
+            return json.dumps(
+                flow.evaluate(call.profile, call.binding.folder, document, None, host), ensure_ascii=False
+            )
+
+    @server.tool(annotations=_ADDS, structured_output=False)
+    def checkpoint(
+        context: Context,
+        goal: str | None = None,
+        done: Texts = None,
+        next: Texts = None,
+        decisions: Texts = None,
+        verified: Texts = None,
+        close: bool = False,
+    ) -> str:
+        """Save where a long task stands, for the next session. Call it after each step, and with close at the end."""
+        fields = {
+            "goal": goal,
+            "done": done,
+            "next": next,
+            "decisions": decisions,
+            "verified": verified,
+            "close": close,
+        }
+        return ask(context, "checkpoint", fields=fields)
 
     server.run("stdio")
+
+
+@contextmanager
+def _as_tool_errors() -> Iterator[None]:
+    try:
+        yield
+    except JthError as error:
+        raise ToolError(str(error)) from None
 
 
 def _declare(call: _Call, declaration: str) -> str:
@@ -112,6 +176,8 @@ def _declare(call: _Call, declaration: str) -> str:
     turn = f"call-{uuid.uuid4()}"
     try:
         return call.send("record", declaration=declaration, turn=turn)
+    except InputError:
+        raise
     except JthError as error:
         spool.add(call.profile, call.binding, call.host, {"session_id": call.session_id, "turn_id": turn}, declaration)
         return json.dumps(

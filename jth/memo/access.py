@@ -6,7 +6,7 @@ from typing import NamedTuple, TypedDict
 from jth.db.connection import Connection, scalar
 from jth.errors import InputError
 from jth.memo import ids, sessions
-from jth.memo.drafts import PERSON, Actor, Scope
+from jth.memo.drafts import PERSON, Actor, Place, Scope
 from jth.memo.sessions import Session
 from jth.search.selection import Selection, Visibility, resolve
 
@@ -29,6 +29,7 @@ class Caller(NamedTuple):
     project: str | None = None
     businesses: Sequence[str] = ()
     sessions: Sequence[str] = ()
+    place: Place | None = None
     # Set for a call that is an agent's whether or not a hook has seen its session.
     host: str | None = None
 
@@ -43,6 +44,10 @@ class Access:
             self.session = Session(caller.sessions[0], caller.host, caller.project, tuple(caller.businesses), None)
         self.actor = Actor("agent", self.session.id) if self.session else PERSON
         self.project = self.session.project if self.session else caller.project
+        # An agent that has wandered into another project's folder is not working in its own checkout.
+        self.place = Place(*caller.place) if caller.place and self.project == caller.project else None
+        if self.session:
+            self.session = self.session._replace(place=self.place)
         self._businesses = tuple(self.session.businesses if self.session else caller.businesses)
         self._sessions = (self.session.id,) if self.session else tuple(caller.sessions[:1])
 
@@ -53,6 +58,11 @@ class Access:
                 "--business ID, --user, --session ID or --submission ID."
             )
         return Selection((self.project,), self._businesses, True, self._sessions)
+
+    def workplace(self) -> tuple[str, Place]:
+        if not (self.project and self.place):
+            raise InputError("This needs the folder of a connected project. Run it in one, or run `jth init` here.")
+        return self.project, self.place
 
     def named(self, selectors: Selectors) -> Selection | None:
         """What the selectors ask for, or None if they ask for nothing."""

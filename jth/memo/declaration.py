@@ -1,17 +1,16 @@
 """Reading a declaration's JSON into items, each of which stands or falls alone."""
 
-import json
-import re
 from datetime import datetime
 from typing import Any, get_args
 
 import msgspec
 from msgspec import Struct
 
+from jth import jsonl
 from jth.block import MAX_BYTES
 from jth.errors import InputError
 from jth.memo.drafts import Basis, ChangeKind, Kind, ScopeKind
-from jth.text import cut, storable
+from jth.text import cut
 from jth.times import parse_time
 
 MAX_ITEMS = 3
@@ -19,7 +18,6 @@ MAX_TEXT_CHARS = 500
 MAX_QUOTE_CHARS = 240
 MAX_USED = 10
 _MAX_NESTING = 16
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
 
 
 class Change(Struct, forbid_unknown_fields=True):
@@ -83,26 +81,12 @@ def parse(body: str) -> Declaration:
 def _load(body: str) -> dict[str, Any]:
     if len(body.encode(errors="replace")) > MAX_BYTES:
         raise ValueError(f"it is larger than {MAX_BYTES // 1024} KiB")
-    depth = 0
-    for token in _STRING_OR_BRACKET.findall(body):
-        depth += (token in ("[", "{")) - (token in ("]", "}"))
-        if depth > _MAX_NESTING:
-            raise ValueError(f"it nests deeper than {_MAX_NESTING}")
-    # The standard library's parser, because it lets a lone surrogate through to be replaced.
-    document = _cleaned(json.loads(body, strict=False, parse_constant=str))
+    document = jsonl.parse(body, _MAX_NESTING)
     if not isinstance(document, dict) or any(
         not isinstance(document.get(name) or [], list) for name in ("items", "used")
     ):
         raise ValueError("it must be an object in which `items` and `used` are lists")
     return document
-
-
-def _cleaned(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {storable(name): _cleaned(inner) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [_cleaned(inner) for inner in value]
-    return storable(value) if isinstance(value, str) else value
 
 
 def _item(raw: dict[str, Any]) -> Item:

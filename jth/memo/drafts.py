@@ -28,6 +28,13 @@ class Actor(NamedTuple):
 PERSON = Actor("person")
 
 
+class Place(NamedTuple):
+    """The checkout that someone works in, and their PATH."""
+
+    folder: str
+    search_path: str = ""
+
+
 class Scope(NamedTuple):
     kind: str
     project_ids: tuple[str, ...] = ()

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from jth import jsonl
 from jth.block import without_own_markup
 from jth.masking import Span, distinctive_values, mask, secret_spans
 from jth.memo import quotes
@@ -95,7 +96,7 @@ def bind(items: list[Item], transcript: Transcript | None, origin: Origin) -> li
     for draft in drafts:
         draft.content = mask(draft.content, secrets)
         draft.reasons = [mask(reason, secrets) for reason in draft.reasons]
-        draft.check = _masked(draft.check, secrets)
+        draft.check = jsonl.with_strings(draft.check, lambda text: mask(text, secrets))
     return drafts
 
 
@@ -168,11 +169,3 @@ def _names(statement: str) -> dict[str, str]:
         if found.lastgroup != "path" or _PATH_SHAPE.fullmatch(name):
             names[name.rstrip("/").removeprefix("./")] = str(found.lastgroup)
     return names
-
-
-def _masked(value: Any, secrets: list[str]) -> Any:
-    if isinstance(value, dict):
-        return {mask(name, secrets): _masked(inner, secrets) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [_masked(inner, secrets) for inner in value]
-    return mask(value, secrets) if isinstance(value, str) else value

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from jth.db.connection import Connection, insert, scalar
 from jth.memo import changes, reading
+from jth.memo.drafts import Place
 from jth.records import Receipt, Summary
 
 # Receipts do not wait for the disk: losing one in a power cut only holds a later change for review.
@@ -39,6 +40,7 @@ class Session(NamedTuple):
     project: str
     businesses: tuple[str, ...]
     transcript_path: str | None
+    place: Place | None = None
 
 
 def note(connection: Connection, session: Session) -> None:

@@ -4,11 +4,12 @@ from typing import Self
 
 from jth.memory.deciding import Deciding
 from jth.memory.finding import Finding
+from jth.memory.handing_over import HandingOver
 from jth.memory.storing import Storing
 from jth.memory.upkeep import Upkeep
 
 
-class Memory(Storing, Finding, Deciding, Upkeep):
+class Memory(Storing, Finding, Deciding, HandingOver, Upkeep):
     """Get one from `jth.connect()`. It is safe to share between threads."""
 
     def __enter__(self) -> Self:

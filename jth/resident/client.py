@@ -29,10 +29,18 @@ def socket_path(profile: Profile) -> str:
     return os.path.join(socket_folder(profile), profile.fingerprint() + SOCKET_SUFFIX)
 
 
-def caller(binding: Binding | None) -> tuple[str | None, list[str], list[str]]:
+def caller(binding: Binding | None) -> "list[Any]":
     """The fields of a `Caller` for this process."""
     sessions = [os.environ[name] for name in SESSION_VARIABLES if os.environ.get(name)]
-    return (binding.project, binding.businesses, sessions) if binding else (None, [], sessions)
+    return (
+        [binding.project, binding.businesses, sessions, place(binding)]
+        if binding and binding.has_memory
+        else [None, [], sessions, None]
+    )
+
+
+def place(binding: Binding) -> list[str]:
+    return [binding.folder, os.environ.get("PATH", "")]
 
 
 def call(profile: Profile, request: "dict[str, Any]") -> "Any":

@@ -35,13 +35,14 @@ class _Hook:
             return
         name = event.get("hook_event_name")
         event["session_id"] = str(event.get("session_id") or "unknown")
-        if is_too_large:
+        if name == "SessionStart":
+            self._start(binding, event)
+        elif not binding.has_memory:
+            return
+        elif is_too_large:
             self._spool(binding, event, "", "a hook event was larger than 32 MiB, and was not read")
         elif name == "Stop":
             self._stop(binding, event)
-        elif name == "SessionStart":
-            self._say(name, protocol.framed([protocol.PROTOCOL]))  # this much stands even if memory is out of reach
-            self._ask(binding, event, "start", source=str(event.get("source")))
         elif name == "UserPromptSubmit":
             prompt = str(event.get("prompt") or "")
             if len(prompt) > 2 * _PROMPT_EDGE_CHARS:
@@ -59,6 +60,16 @@ class _Hook:
                 sys.stdout.buffer.flush()
         finally:
             os._exit(0)
+
+    def _start(self, binding: Binding, event: dict[str, object]) -> None:
+        assert self.profile is not None
+        opening = [protocol.PROTOCOL] * binding.has_memory + [protocol.FLOW] * binding.has_flow
+        self._say("SessionStart", protocol.framed(opening) if opening else "")  # this stands if memory is out of reach
+        activity.mark(self.profile, binding, self._host, "SessionStart")
+        if binding.has_flow:
+            activity.mark(self.profile, binding, self._host, activity.FLOW)
+        if binding.has_memory:
+            self._ask(binding, event, "start", source=str(event.get("source")), has_flow=binding.has_flow)
 
     def _stop(self, binding: Binding, event: dict[str, object]) -> None:
         assert self.profile is not None
@@ -86,7 +97,14 @@ class _Hook:
         assert self.profile is not None
         name = str(event["hook_event_name"])
         activity.mark(self.profile, binding, self._host, name)
-        session = [event["session_id"], self._host, binding.project, binding.businesses, event.get("transcript_path")]
+        session = [
+            event["session_id"],
+            self._host,
+            binding.project,
+            binding.businesses,
+            event.get("transcript_path"),
+            client.place(binding),
+        ]
         self._say(name, client.call(self.profile, {"method": method, "session": session, **request}))
 
     def _say(self, event_name: str, context: str) -> None:

@@ -167,7 +167,9 @@ class Resident:
         store = self._backend.store
         if method == "start":
             try:
-                return briefing.at_start(store, msgspec.convert(request["session"], Session), request["source"])
+                return briefing.at_start(
+                    store, msgspec.convert(request["session"], Session), request["source"], has_flow=request["has_flow"]
+                )
             finally:
                 if store.embedder:
                     threading.Thread(target=store.embedder.warm, daemon=True).start()

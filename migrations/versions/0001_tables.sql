@@ -68,8 +68,8 @@ CREATE TABLE jt_memo.submissions (
     CONSTRAINT submissions_kind_check CHECK (kind IN ('declaration', 'remember', 'reindex')),
     CONSTRAINT submissions_origin_check CHECK (origin IN ('person', 'agent'))
 );
-CREATE INDEX submissions_received_at_idx ON jt_memo.submissions (received_at);
 CREATE INDEX submissions_session_id_idx ON jt_memo.submissions (session_id);
+CREATE INDEX submissions_received_at_idx ON jt_memo.submissions (received_at);
 COMMENT ON TABLE jt_memo.submissions IS 'Everything that was handed in: one declaration, or one batch of statements.';
 COMMENT ON COLUMN jt_memo.submissions.id IS 'For a declaration, derived from its host, session, turn and block.';
 COMMENT ON COLUMN jt_memo.submissions.kind IS 'What was handed in. One of: declaration, remember, reindex.';
@@ -227,8 +227,8 @@ CREATE TABLE jt_memo.entries (
     CONSTRAINT entries_origin_check CHECK (origin IN ('person', 'agent')),
     CONSTRAINT entries_submission_id_fkey FOREIGN KEY(submission_id) REFERENCES jt_memo.submissions (id)
 );
-CREATE INDEX standing_entries_idx ON jt_memo.entries (scope_id) WHERE kind = 'rule' OR scope = 'user';
 CREATE INDEX entries_scope_id_number_idx ON jt_memo.entries (scope_id, number);
+CREATE INDEX standing_entries_idx ON jt_memo.entries (scope_id) WHERE kind = 'rule' OR scope = 'user';
 CREATE INDEX entries_content_hash_idx ON jt_memo.entries (content_hash);
 COMMENT ON TABLE jt_memo.entries IS 'Statements. Rows change only when one is erased or a project is renamed; see entry_states.';
 COMMENT ON COLUMN jt_memo.entries.id IS 'The entry''s id.';
@@ -376,8 +376,8 @@ CREATE TABLE jt_memo.entry_relations (
     CONSTRAINT entry_relations_submission_id_fkey FOREIGN KEY(submission_id) REFERENCES jt_memo.submissions (id),
     CONSTRAINT entry_relations_origin_check CHECK (origin IN ('person', 'agent'))
 );
-CREATE INDEX entry_relations_target_id_idx ON jt_memo.entry_relations (target_id);
 CREATE UNIQUE INDEX one_successor_idx ON jt_memo.entry_relations (target_id) WHERE kind = 'correction';
+CREATE INDEX entry_relations_target_id_idx ON jt_memo.entry_relations (target_id);
 COMMENT ON TABLE jt_memo.entry_relations IS 'Corrections, supplements and conflicts. Append-only.';
 COMMENT ON COLUMN jt_memo.entry_relations.id IS 'Counts up in the order of recording.';
 COMMENT ON COLUMN jt_memo.entry_relations.entry_id IS 'The later statement.';
@@ -419,8 +419,8 @@ CREATE TABLE jt_memo.entry_actions (
     CONSTRAINT entry_actions_action_check CHECK (action IN ('approve', 'reject', 'archive', 'restore', 'forget', 'revert', 'erase', 'pin', 'unpin')),
     CONSTRAINT entry_actions_origin_check CHECK (origin IN ('person', 'agent'))
 );
-CREATE INDEX entry_actions_entry_id_idx ON jt_memo.entry_actions (entry_id);
 CREATE INDEX pins_idx ON jt_memo.entry_actions (entry_id) WHERE action = 'pin';
+CREATE INDEX entry_actions_entry_id_idx ON jt_memo.entry_actions (entry_id);
 COMMENT ON TABLE jt_memo.entry_actions IS 'Decisions about entries. Append-only.';
 COMMENT ON COLUMN jt_memo.entry_actions.id IS 'Counts up in the order of recording.';
 COMMENT ON COLUMN jt_memo.entry_actions.entry_id IS 'The entry.';
@@ -530,8 +530,8 @@ CREATE TABLE jt_memo.jobs (
     CONSTRAINT jobs_space_id_fkey FOREIGN KEY(space_id) REFERENCES jt_memo.embedding_spaces (id),
     CONSTRAINT jobs_index_receipt_id_fkey FOREIGN KEY(index_receipt_id) REFERENCES jt_memo.index_receipts (id)
 );
-CREATE INDEX jobs_unfinished_idx ON jt_memo.jobs (embedder_key) WHERE status <> 'complete';
 CREATE INDEX jobs_created_at_idx ON jt_memo.jobs (created_at);
+CREATE INDEX jobs_unfinished_idx ON jt_memo.jobs (embedder_key) WHERE status <> 'complete';
 COMMENT ON TABLE jt_memo.jobs IS 'The embedding queue: one job for each submission.';
 COMMENT ON COLUMN jt_memo.jobs.id IS 'The submission''s id.';
 COMMENT ON COLUMN jt_memo.jobs.status IS 'How far it is. One of: queued, running, complete, partial, failed.';

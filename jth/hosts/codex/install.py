@@ -23,11 +23,12 @@ def files(target: layout.Target) -> dict[str, Change]:
         ".codex/rules/jth.rules": (
             "# Written by jth. Its reading commands need its socket, which the sandbox blocks.\n"
             f'prefix_rule(pattern=["jth", "memo", {json.dumps(layout.READING_COMMANDS)}], decision="allow")\n'
+            'prefix_rule(pattern=["jth", "flow", "resume"], decision="allow")\n'
             "# Without this, any program named jth, at any path, would run outside the sandbox.\n"
             f'host_executable(name="jth", paths=[{json.dumps(layout.executable(), ensure_ascii=False)}])\n'
         ),
-        **layout.skills(".agents/skills"),
+        **layout.skills(".agents/skills", target),
     }
     if not target.is_worktree:  # a linked worktree uses its main checkout's hooks, and their trust
-        changes[HOOKS_FILE] = [layout.hook(target.profile, "codex", event) for event in layout.EVENTS]
+        changes[HOOKS_FILE] = [layout.hook(target.profile, "codex", event) for event in target.events]
     return changes
