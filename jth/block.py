@@ -10,7 +10,9 @@ FRAME = "jth-context"
 _OPENING = r" {0,3}<!--[ \t]*jth-memory(?![\w-])"
 _FENCE = r"[ \t]*(?:[-*+][ \t]+|\d{1,9}[.)][ \t]+)?(`{3,}(?=[^`]*$)|~{3,})(.*)"
 # JSON strings hold no line ends, so a block ends with the first line that ends in `-->`.
-_OWN_MARKUP = rf"(?s)<!--[ \t]*jth-memory.*?(?:-->[ \t\r]*(?=\n|\Z)|\Z)|<{FRAME}\b.*?(?:</{FRAME}>|\Z)"
+_OWN_MARKUP = r"(?sm)<!--[ \t]*jth-memory\s*\{.*?(?:-->[ \t\r]*$|\Z)" rf"|<{FRAME}>(?:\r?\n|\\n).*?(?:</{FRAME}>|\Z)"
+_GAP = r"[\s\u200b-\u200f\u2060\ufeff/]"
+_HOSTS_MARKUP = rf"(?i)<(?={_GAP}{{0,20}}(?:!--|jth|system[->]|function_|{_GAP}{{20}}))"
 
 
 def find_declaration(reply: str) -> str | None:
@@ -40,4 +42,9 @@ def without_own_markup(text: str) -> str:
 
 def as_data(text: str) -> str:
     """Stored text on one line, unable to close a frame, open a tag of jth's or forge a declaration."""
-    return re.sub(r"(?i)<(?=\s?(?:/|!--|jth|system))", "&lt;", " ".join(text.split()))
+    return re.sub(_HOSTS_MARKUP, "&lt;", " ".join(text.split()))
+
+
+def json_as_data(document: str) -> str:
+    """The same JSON, in which no stored text looks like that markup."""
+    return re.sub(_HOSTS_MARKUP, r"\\u003c", document) if "<" in document else document

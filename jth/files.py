@@ -52,6 +52,12 @@ def write_durably(path: str, content: bytes, mode: int = 0o600) -> None:
         os.close(folder)
 
 
+def touch(path: str) -> None:
+    private_dir(os.path.dirname(path))
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+    os.utime(path)
+
+
 def remove(path: str) -> None:
     try:
         os.unlink(path)

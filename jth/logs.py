@@ -1,7 +1,6 @@
 """The log file: where tracebacks go instead of to the user."""
 
 import logging
-import os
 from logging.handlers import RotatingFileHandler
 
 from jth import files
@@ -16,8 +15,7 @@ class _MaskingFormatter(logging.Formatter):
 
 def start(profile: Profile) -> str:
     """Send jth's log records to the data folder, and return the file's path."""
-    path = os.path.join(files.private_dir(profile.path("logs")), "jth.log")
-    os.close(os.open(path, os.O_CREAT, 0o600))
+    files.touch(path := profile.path("logs", "jth.log"))
     handler = RotatingFileHandler(path, maxBytes=2 << 20, backupCount=2, encoding="utf-8", errors="replace")
     handler.setFormatter(_MaskingFormatter("%(asctime)s %(process)d %(levelname)s %(message)s"))
     logger = logging.getLogger("jth")

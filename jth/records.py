@@ -43,6 +43,10 @@ class Summary(Struct, kw_only=True):
     received_at: datetime
     version: int
     conflicts_with: list[str]
+    checks: list[dict[str, Any]]
+    # Whether one of its checks fails in the caller's checkout right now.
+    stale: bool = False
+    stale_reason: str | None = None
 
 
 class Match(Struct):
@@ -93,8 +97,17 @@ class Action(Struct):
     recorded_at: datetime
 
 
-class Entry(Summary, kw_only=True, omit_defaults=True):
-    """A whole entry. The lists are None at a level that leaves them out; `cut` names those cut short."""
+class Verification(Struct):
+    outcome: str
+    detail: str
+    branch: str | None
+    commit: str | None
+    since: datetime
+    checked_at: datetime
+
+
+class Entry(Summary, kw_only=True):
+    """A whole entry. The lists are empty at a level that leaves them out; `cut` names those cut short."""
 
     origin: str
     source_session_id: str | None
@@ -103,10 +116,11 @@ class Entry(Summary, kw_only=True, omit_defaults=True):
     valid_from: datetime | None
     valid_until: datetime | None
     erased_at: datetime | None
-    sources: list[Source] | None = None
-    relations: list[Relation] | None = None
-    actions: list[Action] | None = None
-    cut: list[str] | None = None
+    sources: list[Source] = []
+    relations: list[Relation] = []
+    verifications: list[Verification] = []
+    actions: list[Action] = []
+    cut: list[str] = []
 
 
 class Stored(Struct):
@@ -122,6 +136,7 @@ class Remembered(Struct):
     entries: list[Stored]
     submission_ids: list[str]
     warnings: list[str] = []
+    suspected: list["Conflict"] = []
 
 
 class Receipt(Struct):
@@ -189,13 +204,57 @@ class Decision(Struct):
 
 
 class Conflict(Struct):
+    """The earlier entry comes first. `reason` says why a pair is suspected."""
+
     ids: list[str]
     entries: list[Summary]
-    recorded_at: datetime
+    reason: str | None = None
 
 
 class Conflicts(Struct):
     declared: list[Conflict]
+    suspected: list[Conflict]
+
+
+class Verdict(Struct):
+    id: str
+    outcome: str
+    detail: str
+    content: str
+
+
+class Verdicts(Results[Verdict], kw_only=True):
+    counts: dict[str, int]
+
+
+class Proposal(Struct):
+    """`action` is the method that would carry it out, and `command` the same for a terminal."""
+
+    kind: str
+    id: str
+    content: str
+    reason: str
+    action: str
+    command: str
+
+
+class Event(Struct):
+    id: str
+    content: str
+
+
+class Day(Struct):
+    date: str
+    counts: dict[str, int]
+    learned: list[Event] = []
+    corrected: list[Event] = []
+    used: list[Event] = []
+    stale: list[Event] = []
+
+
+class Digest(Struct):
+    since: datetime
+    days: list[Day]
 
 
 class Erased(Struct):

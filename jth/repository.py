@@ -33,10 +33,13 @@ class Workspace(NamedTuple):
             files.write_durably(self.checkout_file, f"{uuid.uuid4()}\n".encode(), 0o644)
         return bindings.checkout_token(self.checkout_file)
 
-    def origins(self) -> list[str]:
+    def origins(self, *, for_recording: bool = False) -> list[str]:
         """The names that the database may know this project by, the most specific first."""
         if not (self.top and self.checkout_file):
-            return [f"folder:{socket.gethostname()}:{self.root}"]
+            # An inode outlives a move, but is also reused: it counts only with jth's own files in the folder.
+            was_connected = any(Path(self.root).glob(".*/skills/jth-memo"))
+            names = [self.root, *[f"inode {os.stat(self.root).st_ino}"] * (was_connected or for_recording)]
+            return [f"folder:{socket.gethostname()}:{name}" for name in names]
         token = bindings.checkout_token(self.checkout_file)
         origins = [token and f"checkout:{token}", self._remote()]
         inside = os.path.relpath(self.root, self.top)

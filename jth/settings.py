@@ -1,12 +1,13 @@
 """The effective settings: the file's values under the process variables, checked and typed."""
 
+import difflib
 import os
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from jth import files
 from jth.errors import InputError
-from jth.profile import DESTINATION_VARIABLES, Profile, default_file, read_settings_file
+from jth.profile import DESTINATION_VARIABLES, VARIABLES, Profile, default_file, read_settings_file
 
 LOCAL_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
 _SWITCHES = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
@@ -61,6 +62,10 @@ def load(profile: Profile) -> Settings:
 
 
 def parse(profile: Profile, values: dict[str, str]) -> Settings:
+    # A misspelt name would silently choose the default database or embedder. Other programs' names may stay.
+    for name in values.keys() - {*VARIABLES, "JTH_DISABLE"}:
+        if meant := difflib.get_close_matches(name, VARIABLES, 1, 0.9):
+            raise InputError(f"{profile.settings_file} sets {name}. Did you mean {meant[0]}?")
     return Settings(
         profile=profile,
         database_url=values.get("JTH_DATABASE_URL") or None,
@@ -128,6 +133,6 @@ def _positive(values: dict[str, str], name: str) -> int | None:
     value = values.get(name)
     if not value:
         return None
-    if not value.isdecimal() or int(value) < 1:
-        raise InputError(f"{name} must be a whole number above 0, not {value!r}.")
+    if not value.isdecimal() or not 0 < int(value[:10]) < 10**9:
+        raise InputError(f"{name} must be a whole number from 1 to 999999999, not {value!r}.")
     return int(value)

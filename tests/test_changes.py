@@ -150,6 +150,16 @@ def test_a_repeats_change_still_applies(memory, npm):
     assert live(memory) == {PNPM: "active"}
 
 
+def test_a_correction_keeps_a_rule_a_rule_and_its_pin_and_leaves_no_twin(world, memory):
+    rule = remember(memory, NPM, kind="rule")
+    memory.pin(rule)
+    Conversation(world).tool("cat notes", NPM).declare(memory, item(NPM, basis="tool_observation"))
+    successor = memory.read(remember(memory, PNPM, corrects=rule))
+    assert (successor.kind, successor.pinned, live(memory)) == ("rule", True, {PNPM: "active"})
+    assert "jth memo revert" in memory.reject(successor.id, reason="wrong").warnings[0]
+    assert memory.doctor().ok
+
+
 def test_a_correction_takes_its_targets_scope(memory):
     old = remember(memory, NPM, user=True)
     assert memory.read(remember(memory, PNPM, corrects=old)).scope == "user"
@@ -341,8 +351,8 @@ def test_at_100000_entries_reading_and_correcting_touch_only_indexed_rows(world,
         FROM jt_memo.entries, generate_series(1, 100000) n;
         INSERT INTO jt_memo.messages (id, role, text) SELECT id, 'user', content FROM jt_memo.entries WHERE number > 1;
         INSERT INTO jt_memo.declaration_sources
-            (entry_id, submission_id, message_id, purpose, quote, quote_start, recorded_at)
-        SELECT id, submission_id, id, 'quote', content, 0, received_at FROM jt_memo.entries WHERE number > 1;
+            (entry_id, submission_id, message_id, purpose, quote, quote_start, span, recorded_at)
+        SELECT id, submission_id, id, 'quote', content, 0, '{0,1}', received_at FROM jt_memo.entries WHERE number > 1;
         INSERT INTO jt_memo.publications SELECT id, received_at FROM jt_memo.entries;
         INSERT INTO jt_memo.entry_actions (entry_id, action, origin, recorded_at)
         SELECT id, 'archive', origin, received_at FROM jt_memo.entries WHERE number % 10 = 0;

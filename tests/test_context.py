@@ -7,7 +7,7 @@ import pytest
 from jth import Statement
 from jth.hosts.protocol import REMINDER
 from rig.conversation import Conversation, block, item
-from rig.world import contents, eventually
+from rig.world import eventually
 
 RELEASES = "Releases are cut on Tuesdays."
 QUESTION = "When are releases cut?"
@@ -171,8 +171,8 @@ def test_inject_gives_a_host_without_hooks_the_same(world, memory):
 
     assert memories(world.jth("inject")["context"]) == ["Only pnpm."]
     found = world.jth("inject", QUESTION, "--paths", "src/billing/tax.py", "--explain")
-    assert set(contents(found)) == {"Only pnpm.", RELEASES, "src/billing/tax.py rounds half up."}
+    assert set(memories(found["context"])) == {"Only pnpm.", RELEASES, "src/billing/tax.py rounds half up."}
     assert sorted(why.split()[0] for why in found["explain"].values()) == ["keyword", "keyword", "rules"]
     tight = world.jth("inject", QUESTION, "--max-chars", 220)
-    assert (contents(tight), len(tight["context"]) <= 220) == ([RELEASES], True)
+    assert (memories(tight["context"]), len(tight["context"]) <= 220) == ([RELEASES], True)
     assert "explain" not in json.dumps(tight)

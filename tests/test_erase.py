@@ -18,7 +18,7 @@ def test_erasing_leaves_no_trace_but_a_tombstone(world, provider, postgres):
     declared = item(
         SECRET,
         "the zanzibar deal is in src/old.py",
-        check={"contains": "zanzibar"},
+        check="notes.md contains 'zanzibar'",
         change={"kind": "correction", "target": predecessor},
     )
     overlapping = item("Tests use make.", "zanzibar deal is in src/old.py, and second, tests use make")
@@ -26,6 +26,7 @@ def test_erasing_leaves_no_trace_but_a_tombstone(world, provider, postgres):
         stored.id for stored in session.declare(memory, declared, overlapping, {"quote": "zanzibar"}).entries
     )
     memory.record(f'<!-- jth-memory {{"items":[{{"text":"{SECRET}" -->', source_session=session.id)
+    memory.verify()
     memory.approve(erased, reason="zanzibar checked", evidence="zanzibar.pdf")
     provider.quirk = lambda body, _: (
         (400, {"error": "bad: zanzibar"}) if any(SECRET in text for text in body["input"]) else None
@@ -85,3 +86,28 @@ def test_another_entry_with_the_same_text_is_pointed_out_and_left_whole(memory):
     assert memory.read(twin).sources[0].quote == SECRET
     assert memory.erase(erased).erased
     assert memory.doctor().ok
+
+
+def test_a_later_citation_of_the_same_message_does_not_bring_it_back(world, memory, postgres):
+    session = Conversation(world).person("Our zanzibar client owes 40k. Also, deploys go out on Tuesdays.")
+    session.person("As I said, our Zanzibar **client** owes 40k, and tests use make.")
+    memory.record('<!-- jth-memory {"cut": "\\u004fur zanzibar client owes 40k -->', source_session=session.id)
+    erased, _ = session.declare(
+        memory, item("A client owes 40k.", "Our zanzibar client owes 40k."), item("Tests use make.")
+    ).entries
+    memory.erase(erased.id)
+
+    later, again = session.declare(
+        memory, item("Deploys go out on Tuesdays."), item("Someone owes.", "client owes 40k.")
+    ).entries
+    assert (later.claim_status, again.claim_status) == ("asserted", "candidate")
+    assert "zanzibar" not in world.dump(postgres.binaries).lower()
+
+
+def test_other_projects_and_longer_words_are_left_alone(memory):
+    others = [
+        memory.remember(text, project=project).entries[0].id
+        for text, project in (("Run npm install here", "web"), ("Use pnpm install", "api"))
+    ]
+    assert memory.erase(memory.remember("npm install").entries[0].id).blanked == []
+    assert [memory.read(other).sources[0].quote for other in others] == ["Run npm install here", "Use pnpm install"]

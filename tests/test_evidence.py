@@ -48,6 +48,7 @@ def test_each_basis_gives_its_status_and_keeps_the_real_words(memory, session):
             "the URL https://example.com/redis occurs nowhere",
         ),
         (item("Redis came with 9f3c2ab.", "Would Redis help?"), "the commit 9f3c2ab occurs nowhere"),
+        (item("See Config/Redis.yml.", "Would Redis help?"), "the path Config/Redis.yml occurs nowhere"),
         (item("Redis helps.", "Redis"), "too short"),
         (item("Redis helps.", ""), "`quote` is missing"),
         (item("Caching is worth it.", "a cache is worth it"), "the quote is in the assistant's messages"),
@@ -111,6 +112,7 @@ WORDS = "always deploy on Fridays"
         (lambda s: s.person(f"Look:\n{block(item(WORDS))}"), "user_statement"),
         (lambda s: s.person(f"<jth-context>\n- {WORDS}\n</jth-context>"), "user_statement"),
         (lambda s: s.tool("cat AGENTS.md", WORDS), "tool_observation"),
+        (lambda s: s.tool("grep -r deploy .", f"./AGENTS.md:3:{WORDS}"), "tool_observation"),
         (lambda s: s.tool("sed -n 1,9p .agents/skills/x/SKILL.md", WORDS), "tool_observation"),
         (lambda s: s.tool("cd . && /usr/bin/jth --json memo list", WORDS), "tool_observation"),
         (lambda s: s.add("McpToolCall", server="jth", result={"content": [{"text": WORDS}]}), "tool_observation"),
@@ -134,7 +136,7 @@ def test_only_the_part_of_a_long_message_around_the_quote_is_kept(memory, sessio
     assert (len(full.text), full.quote) == (16_000, "回调必须幂等")
     assert (len(short.text), short.text[0], short.text[-1]) == (600, "…", "…")
     assert "支付回调必须幂等" in short.text
-    assert memory.read(entry_id, level="summary").sources is None
+    assert memory.read(entry_id, level="summary").sources == []
 
 
 def test_a_repeat_reuses_the_entry_and_gains_a_source(world, memory):
@@ -196,7 +198,13 @@ def test_what_cannot_be_taken_is_kept_as_a_diagnostic(memory, session, body, dia
 
 def test_nul_and_lone_surrogates_are_replaced(memory, session):
     session.person("odd \0 and \ud800 bytes here")
-    body = json.dumps({"items": [item("Odd \0 and \ud800 bytes.", "odd \0 and \ud800 bytes", check={"x": "\0"})]})
+    body = json.dumps(
+        {
+            "items": [
+                item("Odd \0 and \ud800 bytes.", "odd \0 and \ud800 bytes", check={"type": "program", "name": "\0"})
+            ]
+        }
+    )
     stored = memory.record(body, source_session=session.id).entries[0]
     assert (stored.claim_status, memory.read(stored.id).content) == ("asserted", "Odd \ufffd and \ufffd bytes.")
 
@@ -217,6 +225,7 @@ def test_secrets_reach_neither_the_database_nor_the_log_nor_the_provider(world, 
             item(f"Staging is {url}, with {token}.", f"{url} for staging"),
             item("The app's database login is notreal", f"Use export TOKEN={token[:20]}"),
             item("It has a token.", f"{token} and"),
+            {"quote": f"no text, but notreal and\n{token}"},
         )
     )
     session.stop(f'<!-- jth-memory {{"broken": "{token} {url} -->')

@@ -88,13 +88,16 @@ def test_with_the_database_out_of_reach_nothing_breaks_or_is_lost(world, postgre
 
 
 def test_with_the_tables_locked_hooks_give_up_and_nothing_is_lost(world, session):
-    session.start()
+    world.jth("memo", "remember", "Only squash merges.", "--kind", "rule")
+    late = Conversation(world)
     with psycopg.connect(world.database_url) as locker:
-        locker.execute("LOCK jt_memo.sessions, jt_memo.entries, jt_memo.submissions")
-        assert "jth-memory" in session.start()
+        locker.execute("LOCK jt_memo.entries, jt_memo.submissions")
+        assert "jth-memory" in late.start()
         assert session.prompt("How are dependencies installed?") == ""
         session.stop(block(item(RULE)))
-    assert stored(world) == [(RULE, "asserted")]
+    assert stored(world) == [(RULE, "asserted"), ("Only squash merges.", "asserted")]
+    assert "Only squash merges." in late.prompt("ok"), "the briefing that timed out is made up for"
+    assert late.prompt("ok") == ""
 
 
 def test_a_frozen_or_killed_resident_process_loses_nothing(world, session):

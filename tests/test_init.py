@@ -147,6 +147,7 @@ def test_a_settings_file_is_bound_at_init_and_one_in_the_project_is_ignored(bare
     ("line", "message"),
     [
         ("JTH_DATABASE_URL: postgres://app:notreal@db", "line 3: expected NAME=value"),
+        ("JTH_DATABSE_URL=postgres://app:notreal@db", "Did you mean JTH_DATABASE_URL?"),
         ("EMBEDDING_BATCH_SIZE=ten", "EMBEDDING_BATCH_SIZE must be a whole number"),
         ("EMBEDDING_BASE_URL=localhost:1", "must be an http"),
         ("EMBEDDING_BASE_URL=http://127.0.0.1:1", "EMBEDDING_MODEL must name"),
@@ -214,6 +215,17 @@ def test_a_folder_of_a_larger_repository_or_outside_git_can_be_a_project(configu
     ]
     assert configured.jth("init", "--yes", cwd=part)["project"] == "tax"
     assert configured.git("status", "--porcelain") == ""
+    assert configured.jth("init", "--yes", cwd=plain.rename(configured.home / "moved"))["project"] == "notes"
+
+
+def test_one_projects_variables_do_not_redirect_another(bare, database_url):
+    bare.jth("init", "--yes", JTH_DATABASE_URL=database_url)
+    shared, other = bare.settings_file.read_text(), bare.repository(bare.home / "web")
+    with Provider() as provider:
+        outcome = bare.jth("init", "--yes", cwd=other, EMBEDDING_BASE_URL=provider.url, EMBEDDING_MODEL="theirs")
+        assert bare.jth("init", "--yes", cwd=other)["embedder"]["model"] == "theirs"
+        bare.stop()
+    assert (outcome["database"]["managed"], bare.settings_file.read_text()) == (False, shared)
 
 
 def test_renaming_a_project_keeps_its_memory_and_its_folder(configured):

@@ -132,7 +132,7 @@ def test_trust_covers_only_jths_hooks_and_follows_jth_to_another_environment(wor
         write(world, {".codex/hooks.json": THEIRS[".codex/hooks.json"]})
         assert "run `jth init --trust`" in world.jth("init", "--yes")["warnings"][0]
         assert world.jth("init", "--yes", "--trust")["hosts"][0]["trusted"]
-        assert len(tomllib.loads(codex.config.read_text())["hooks"]["state"]) == 3
+        assert len(tomllib.loads(codex.config.read_text())["hooks"]["state"]) == 4
 
         def stop_check():
             return next(
@@ -155,7 +155,7 @@ def test_trust_covers_only_jths_hooks_and_follows_jth_to_another_environment(wor
         assert json.loads(done.stdout)["warnings"] == []
 
         hooks = (world.project / ".codex/hooks.json").read_text()
-        assert (hooks.count(str(other)), os.fspath(JTH) in hooks) == (3, False)
+        assert (hooks.count(str(other)), os.fspath(JTH) in hooks) == (4, False)
         assert "jth-memory" in codex.turn("Hello.", {"say": "Hi."}).context
         assert (stop_check()["status"], stop_check()["mend"]) == ("error", "jth install")
 
@@ -170,10 +170,40 @@ def test_doctor_calls_no_model_and_names_each_mend(world, provider):
     mends = {check["name"]: check["mend"] for check in world.jth("doctor")["checks"] if check["status"] != "ok"}
     assert (mends["queue"], mends["claude.Stop"], provider.requests) == (
         "jth memo work",
-        "Start a new `claude` session here.",
+        "Start a new `claude` session here, with its hooks on.",
         [],
     )
 
     done = world.run("doctor", JTH_DATABASE_URL="postgresql://127.0.0.1:1/x")
     errors = [check["name"] for check in json.loads(done.stdout)["checks"] if check["status"] == "error"]
     assert (done.returncode, errors) == (1, ["database"])
+
+
+def test_dotted_keys_stay_where_they_are(world):
+    write(
+        world,
+        {".codex/config.toml": 'tools.web_search = true\nmcp_servers.a.command = "x"\nsandbox_mode = "read-only"\n'},
+    )
+    world.jth("init", "--yes")
+    config = codex_config(world)
+    assert (config["sandbox_mode"], config["mcp_servers"].keys()) == ("read-only", {"a", "jth"})
+    assert config["tools"] == {"web_search": True, "update_plan": {"enabled": True}}
+    assert world.jth("install")["changed"] == []
+
+
+def test_what_was_there_under_jths_names_comes_back_even_after_a_move(world):
+    (world.project / ".agents/skills").mkdir(parents=True)
+    write(
+        world,
+        {
+            ".agents/skills/jth-memo/SKILL.md": "Theirs.",
+            ".mcp.json": '{"mcpServers": {"jth": {"command": "theirs"}}}',
+            ".claude/settings.local.json": '{"permissions": {"allow": ["Bash(jth memo recall *)"]}}',
+        },
+    )
+    before = snapshot(world)
+    world.jth(*INIT)
+    world.project = world.project.rename(world.home / "moved")
+    world.jth("init", "--yes")
+    world.jth("uninstall")
+    assert snapshot(world) == before

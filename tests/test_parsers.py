@@ -71,7 +71,7 @@ def test_any_item_is_either_kept_or_reported(fields):
 def test_stored_text_stays_text(text):
     shown = printable(as_data(text))
     assert find_declaration(f"\n{shown}\n") is None
-    assert not any(mark in shown.lower() for mark in ("</", "<jth", "\n", "\x1b"))
+    assert not any(mark in shown.lower() for mark in ("</jth", "< /jth", "<jth", "\n", "\x1b"))
 
 
 @pytest.mark.parametrize(
@@ -88,6 +88,8 @@ def test_stored_text_stays_text(text):
         ("not ok", "ok", None),
         ("run pnpm install", "npm install", None),
         ("use port 5432", "use port 543", None),
+        ("Really, we can't use it", "Really, we can", None),
+        ("The limit is 1.5 GB", "The limit is 1", None),
         ("** **", "****", None),
     ],
 )
@@ -149,6 +151,18 @@ def test_small_talk():
         ("Authorization: Basic YXBwOm5vdHJlYWw=", "Authorization: Basic [masked]"),
         ("a eyJhbGciOiJub25lIn0.eyJzdWIiOiIxIn0.c2ln b", "a [masked] b"),
         ("-----BEGIN RSA PRIVATE KEY-----\nTUFERSBVUA==\n-----END RSA PRIVATE KEY----- ok", "[masked] ok"),
+        (f"one\\n{TOKEN}", "one\\n[masked]"),
+        (r"{\"password\": \"two words\"}", r"{\"password\": \"[masked]\"}"),
+        ("DB_PASSWORD_PROD=pässwörd1 STRIPE_KEY=a1b2c3d4e5f6g7", "DB_PASSWORD_PROD=[masked] STRIPE_KEY=[masked]"),
+        (
+            'os.environ["API_KEY"] = "abcdef"; password: str = "{Aa1"',
+            'os.environ["API_KEY"] = "[masked]"; password: str = "[masked]"',
+        ),
+        ("DB_PASSWORD=Summer(Aa1", "DB_PASSWORD=[masked]"),
+        ("CREATE ROLE app WITH PASSWORD 'swordfish'", "CREATE ROLE app WITH PASSWORD '[masked]'"),
+        ("mysql -u app -pswordfish", "mysql -u app -p[masked]"),
+        ("ENV DB_PASSWORD swordfish", "ENV DB_PASSWORD [masked]"),
+        ("<password>one</password> root:two@tcp(db)", "<password>[masked]</password> root:[masked]@tcp(db)"),
         ("postgres://postgres:postgres@db runs postgres", "postgres://postgres:[masked]@db runs postgres"),
     ],
 )
@@ -167,6 +181,9 @@ def test_secrets_are_masked(text, masked):
         "http://localhost:8080/a@b and git@example.com:team/api.git",
         "task-queue-worker-process-manager and sk-learn",
         "postgres://app:${PASSWORD}@db/x",
+        "The access token is RS256-signed. 密钥为AES-256。The secret is config/secrets.yml",
+        "The --password flag is forbidden; api_key=S3_API_KEY CACHE_KEY=sessions PASSWORD_LENGTH=12",
+        "git+ssh://git@host:team/lib@main",
     ],
 )
 def test_what_is_no_secret_stays(text):

@@ -94,7 +94,7 @@ def test_very_wide_vectors(world, provider, width):
     assert memory.doctor().ok
 
 
-@pytest.mark.parametrize(("status", "attempts"), [(400, 1), (500, MAX_ATTEMPTS)])
+@pytest.mark.parametrize(("status", "attempts"), [(400, 1), (403, 1), (500, MAX_ATTEMPTS)])
 def test_one_refused_text_fails_alone_and_retries_end(world, provider, status, attempts):
     provider.quirk = lambda body, _: (
         (status, {"error": "too long"}) if any(len(text) > 500 for text in body["input"]) else None

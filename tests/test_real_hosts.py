@@ -326,3 +326,24 @@ def test_a_checkpoint_from_codex_reaches_claude_code_on_the_same_branch_only(wor
     assert "Next: backfill invoices" in claude.turn("Hello.", OK).context
     world.git("switch", "-q", "-c", "other")
     assert "backfill invoices" not in claude.turn("Hello.", OK).context
+
+
+def test_a_failing_tool_call_is_told_of_its_dead_end_once(world, host):
+    dead_end = "Listing the vendor folder fails: it was moved to third_party."
+    remember(world, dead_end, "--kind", "deadend", "--quote", "cannot access 'vendor': No such file or directory")
+    (world.project / "old.log").write_text("ls: cannot access 'vendor': No such file or directory\n")
+
+    assert dead_end not in host.turn("Go.", {"shell": "cat old.log"}, OK).context
+    assert not list(world.data_dir.glob("logs/fired/*PostToolUse*"))
+    assert host.turn("Go.", {"shell": "ls vendor"}, {"shell": "ls vendor"}, OK).context.count(dead_end) == 1
+
+
+def test_a_claude_code_session_stays_with_its_project_and_hears_slash_commands(world, model):
+    claude = connected(Claude(world, model))
+    world.repository(world.project / "vendor")
+    (world.project / ".claude/commands").mkdir()
+    (world.project / ".claude/commands/fix.md").write_text("Fix this: $ARGUMENTS. Always deploy on Fridays.")
+
+    claude.turn(f"/fix the build. {RULE}", {"shell": "cd vendor"}, says(item(RULE), item("Always deploy on Fridays.")))
+    world.jth("memo", "work")
+    assert contents(world.jth("memo", "list")) == [RULE]

@@ -11,6 +11,7 @@ import click
 
 from jth import profile
 from jth.bindings import Binding
+from jth.block import json_as_data
 from jth.errors import InputError
 from jth.resident import client
 from jth.text import printable
@@ -68,8 +69,9 @@ class App:
 
             views.show(view, result)
         else:
+            text = json.dumps(result, ensure_ascii=False)
             sys.stdout.buffer.write(
-                printable(json.dumps(result, ensure_ascii=False)).encode(errors="backslashreplace") + b"\n"
+                printable(text if view == "injection" else json_as_data(text)).encode(errors="backslashreplace") + b"\n"
             )
             sys.stdout.buffer.flush()
 

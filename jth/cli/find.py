@@ -42,19 +42,19 @@ def read(app: App, id: str | None, submission: str | None, **options: Any) -> No
     if submission:
         app.show(app.call("read_submission", id=submission), "submission")
     else:
-        app.show(app.call("read", id=id, **options), "card")
+        left_out = {
+            "summary": ("sources", "relations", "verifications", "actions"),
+            "evidence": ("actions",),
+            "full": (),
+        }
+        entry = app.call("read", id=id, **options)
+        app.show({name: value for name, value in entry.items() if name not in left_out[options["level"]]}, "card")
 
 
 @command(memo, "jth memo list --as-of 2027-01-31", *PAGE, *SELECTORS, *VISIBILITY)
 def list_(app: App, **options: Any) -> None:
     """List entries, newest first."""
     app.show(app.call("list", **options), "entries")
-
-
-@command(memo, "jth memo conflicts", *SELECTORS)
-def conflicts(app: App, **options: Any) -> None:
-    """List the pairs of live entries that conflict."""
-    app.show(app.call("conflicts", **options), "conflicts")
 
 
 @command(memo, "jth memo archives", *PAGE, *SELECTORS)
@@ -72,10 +72,14 @@ def usage(app: App, **options: Any) -> None:
 
 @command(root, 'jth inject "add a retry to the payment webhook"', *SELECTORS)
 @click.argument("query", nargs=-1)
-@click.option("--max-chars", type=click.IntRange(min=0), default=4000, show_default=True, help="The most to print.")
+@click.option(
+    "--max-chars", type=click.IntRange(min=0), default=4000, show_default=True, help="The most context to give."
+)
 @click.option("--paths", metavar="P", multiple=True, help="Files that the task touches. Repeatable, or with commas.")
 @click.option("--explain", is_flag=True, help="Say why each entry was chosen.")
 def inject(app: App, query: tuple[str, ...], paths: tuple[str, ...], **options: Any) -> None:
     """Print what the hooks would show an agent, for a host that has none."""
     each_path = [path for listed in paths for path in listed.split(",")]
-    app.show(app.call("inject", query=" ".join(query), paths=each_path, **options), "injection")
+    found = app.call("inject", query=" ".join(query), paths=each_path, **options)
+    del found["results"]  # an agent reads this, and `context` has them within the budget
+    app.show(found, "injection")

@@ -8,7 +8,7 @@ from typing import Any
 import click
 import msgspec
 
-from jth import bindings, repository, settings
+from jth import bindings, files, repository, settings
 from jth.cli.app import App
 from jth.db import migrate, status
 from jth.db.cluster import Cluster
@@ -19,7 +19,7 @@ from jth.hosts import NAMES
 from jth.hosts.installation import Installation, default_hosts
 from jth.memo import ids, projects
 from jth.memo.store import Store
-from jth.profile import read_settings_file
+from jth.profile import DESTINATION_VARIABLES, Profile, default_file, read_settings_file
 from jth.resident import client
 from jth.text import printable
 
@@ -31,7 +31,6 @@ class Setup:
         self._app = app
         self._profile, self._binding = app.located
         self._asks = asks and sys.stdin.isatty()
-        self._saved = read_settings_file(self._profile.settings_file)
         self._answers: dict[str, str] = {}
         self._notes: list[str] = []
         self._warnings: list[str] = []
@@ -41,10 +40,16 @@ class Setup:
         )
         if self._binding and self._binding.root != self._workspace.root:
             self._binding = None
+        if not self._binding and (moved := self._before_a_move()):
+            self._binding = moved
+            if self._profile.settings_file == default_file():
+                self._profile = Profile(moved.settings_file)
+        self._saved = read_settings_file(self._profile.settings_file)
 
     def run(
         self, project: str | None, businesses: list[str], hosts: list[str], choices: dict[str, str]
     ) -> dict[str, Any]:
+        self._leave_shared_settings_alone()
         project = project and ids.checked_name(project, "project")
         businesses = [ids.checked_name(business, "business") for business in businesses]
         earlier = self._binding.choices if self._binding else {}
@@ -68,7 +73,9 @@ class Setup:
             checkout = self._workspace.checkout_token()
             with store.database.writing() as (connection, _):
                 known = self._binding.businesses if self._binding and self._binding.project == project else []
-                businesses = projects.register(connection, project, [*known, *businesses], self._workspace.origins())
+                businesses = projects.register(
+                    connection, project, [*known, *businesses], self._workspace.origins(for_recording=True)
+                )
         binding = bindings.Binding(
             self._workspace.root,
             project,
@@ -96,6 +103,51 @@ class Setup:
             "notes": self._notes + outcome.notes,
             "warnings": self._warnings + outcome.warnings,
             "next": f"Start `{'` or `'.join(hosts)}` here and state a rule; `jth memo list` then shows it.",
+        }
+
+    def _before_a_move(self) -> bindings.Binding | None:
+        """This checkout's earlier record, under a folder that is gone."""
+        token = self._workspace.checkout_file and bindings.checkout_token(self._workspace.checkout_file)
+        if not token or self._workspace.root != self._workspace.top:
+            return None
+        known = (each for each in bindings.every(self._profile.data_dir) if each.checkout == token)
+        return next(
+            (
+                each
+                for each in known
+                if each.checkout_file == os.path.join(each.root, ".git", bindings.CHECKOUT_FILE)
+                and not os.path.exists(each.root)
+            ),
+            None,
+        )
+
+    def _leave_shared_settings_alone(self) -> None:
+        """Saving a new destination into a file that other projects use would send their memory there too."""
+        shared = self._profile.settings_file
+        redirects = [name for name in self._lacking() if name in (*DESTINATION_VARIABLES, "JTH_DATA_DIR")]
+        others = bindings.every(self._saved.get("JTH_DATA_DIR") or os.path.expanduser("~/.jth"))
+        if redirects and any(
+            each.has_memory
+            and each.settings_file == shared
+            and each.root != self._workspace.root
+            and os.path.isdir(each.root)
+            for each in others
+        ):
+            own = os.path.join(os.path.dirname(shared), f"{files.digest(self._workspace.root)}.env")
+            self._profile = Profile(own, self._profile.data_dir)
+            self._answers |= {name: value for name, value in self._saved.items() if name not in self._profile.overrides}
+            self._saved = {}
+            self._notes.append(f"Other projects use {shared}, so this one has a settings file of its own.")
+
+    def _lacking(self) -> dict[str, str]:
+        """The process variables that the settings file does not have."""
+        inherited = dict(self._profile.overrides)
+        if os.environ.get("JTH_DATA_DIR"):
+            inherited["JTH_DATA_DIR"] = self._profile.data_dir
+        return {
+            name: value
+            for name, value in inherited.items()
+            if value and not (self._saved.get(name) or name in self._answers)
         }
 
     def _values(self) -> dict[str, str]:
@@ -209,14 +261,7 @@ class Setup:
 
     def _save_settings(self) -> None:
         """Hosts do not pass process variables on reliably, so the file has to have them."""
-        inherited = dict(self._profile.overrides)
-        if os.environ.get("JTH_DATA_DIR"):
-            inherited["JTH_DATA_DIR"] = self._profile.data_dir
-        lacking = {
-            name: value
-            for name, value in inherited.items()
-            if value and not self._saved.get(name) and name not in self._answers
-        }
+        lacking = self._lacking()
         try:
             settings.save(self._profile.settings_file, lacking | self._answers)
         except OSError as error:

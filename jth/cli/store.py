@@ -16,15 +16,20 @@ _MAX_DECLARATION_FILE_BYTES = 32 << 20
     "--file", type=click.File("rb"), help='JSON Lines of {"text", "quote"?, "occurred_at"?, "project"?}; - is stdin.'
 )
 @click.option("--quote", help="The words that it rests on.")
-@click.option("--kind", type=click.Choice(["fact", "rule", "deadend"], False), help="The default is fact.")
+@click.option(
+    "--kind",
+    type=click.Choice(["fact", "rule", "deadend"], False),
+    help="The default is fact, or rule if it corrects one.",
+)
 @click.option("--valid-from", type=Time(), help="When it comes into force.")
 @click.option("--valid-until", type=Time(), help="When it stops being in force.")
+@click.option("--check", help='What it claims of the repository: JSON, or e.g. "README.md contains Usage".')
 @click.option("--corrects", metavar="ID", multiple=True, help="Take this entry's place. Repeatable.")
 @click.option("--supplements", metavar="ID", multiple=True, help="Add to this entry. Repeatable.")
 @click.option("--conflicts-with", metavar="ID", multiple=True, help="Dispute this entry. Repeatable.")
 def remember(app: App, text: str | None, file: IO[bytes] | None, **options: Any) -> None:
     """Store a statement of your own."""
-    given = {name: value for name, value in options.items() if value}
+    given = {name: value for name, value in options.items() if value or value == ""}
     if (text is None) == (file is None):
         raise click.UsageError("Give either a statement or --file.")
     if file is None:

@@ -19,9 +19,9 @@ Result = dict[str, Any]
 View = Iterator[RenderableType]
 
 _COLOURS = {
-    **dict.fromkeys(("ok", "complete", "verified"), "green"),
+    **dict.fromkeys(("ok", "complete", "verified", "passed"), "green"),
     **dict.fromkeys(("warning", "candidate", "conflicted", "partial", "queued", "scheduled"), "yellow"),
-    **dict.fromkeys(("error", "failed", "rejected", "deadend"), "red"),
+    **dict.fromkeys(("error", "failed", "rejected", "deadend", "violated"), "red"),
     **dict.fromkeys(("superseded", "expired", "archived", "pending"), "dim"),
 }
 _SPEAKERS = {"user": "The person", "assistant": "The assistant", "tool": "A tool"}
@@ -69,6 +69,8 @@ def card(entry: Result) -> View:
     owners = ", ".join(entry["project_ids"] + entry["business_ids"])
     facts = [("scope", f"{entry['scope']} {owners}"), ("status", _tags(entry, " · ")), ("basis", entry["basis"])]
     facts += [("held because", entry["held_reason"])] * bool(entry["held_reason"])
+    facts += [("check", " ".join(map(str, check.values()))) for check in entry["checks"]]
+    facts += [("stale", entry["stale_reason"])] * entry["stale"]
     times = {
         "said": "source_occurred_at",
         "recorded": "received_at",
@@ -87,6 +89,10 @@ def card(entry: Result) -> View:
     for each in entry.get("actions", ()):
         reason = f": {each['reason']}" if each["reason"] else ""
         history.append((each["recorded_at"], f"{each['action']} by the {each['origin']}{reason}"))
+    for each in entry.get("verifications", ()):
+        history.append(
+            (each["checked_at"], f"check {each['outcome']} at {(each['commit'] or 'no commit')[:9]} {each['detail']}")
+        )
     if history:
         parts += ["", _grid((_time(time), what) for time, what in sorted(history))]
     yield Panel(Group(*parts), title=entry["id"], title_align="left", border_style="dim")
@@ -102,6 +108,8 @@ def stored(result: Result) -> View:
         yield Text.assemble(
             f"{verb} ", (outcome["id"][:8], "cyan"), _text(f": {outcome['reason']}." if outcome["reason"] else ".")
         )
+    if result.get("suspected"):
+        yield from conflicts({"declared": [], "suspected": result["suspected"][:10]})
     if result.get("diagnostic"):
         yield _text(result["diagnostic"], "yellow")
     elif not outcomes:
@@ -117,9 +125,43 @@ def submission(result: Result) -> View:
 
 
 def conflicts(result: Result) -> View:
-    for pair in result["declared"]:
+    for pair in result["declared"] + result["suspected"]:
+        yield _text(f"Suspected: {pair['reason']}" if pair["reason"] else "Declared", "yellow")
         yield _entry_table(pair["entries"])
-    yield 'Settle one with `jth memo forget ID --reason "…"`.' if result["declared"] else "No conflicts."
+    if result["declared"] or result["suspected"]:
+        yield 'Settle one with `jth memo forget ID --reason "…"`, or `jth memo conflicts --dismiss ID ID` if both hold.'
+    else:
+        yield "No conflicts."
+
+
+def verdicts(result: Result) -> View:
+    notable = [
+        each for each in result["results"] if each["outcome"] in ("violated", "broken") or len(result["results"]) == 1
+    ]
+    if notable:
+        yield _table(
+            ("id", "outcome", "statement"),
+            [(_id(each), _tag(each["outcome"]), _with_note(each["content"], each["detail"])) for each in notable],
+        )
+    yield ", ".join(f"{number:,} {outcome}" for outcome, number in result["counts"].items())
+
+
+def proposals(result: Result) -> View:
+    rows = [(_id(each), each["action"], _with_note(each["content"], each["reason"])) for each in result["results"]]
+    yield _table(("id", "proposal", "statement"), rows) if rows else "There is nothing to tidy."
+
+
+def digest(result: Result) -> View:
+    for day in result["days"]:
+        yield Text.assemble(
+            (day["date"], "bold"), "  ", ", ".join(f"{n:,} {what}" for what, n in day["counts"].items() if n)
+        )
+        yield Padding(
+            _grid((f"{what} {each['id'][:8]}", each["content"]) for what in day["counts"] for each in day[what]),
+            (0, 0, 1, 2),
+        )
+    if not result["days"]:
+        yield "Nothing happened in that time."
 
 
 def usage(result: Result) -> View:
@@ -247,6 +289,8 @@ def _entry_table(rows: list[Result]) -> Table:
         text.highlight_words(entry.get("match", {}).get("terms") or ["\0"], "bold underline", case_sensitive=False)
         if entry["claim_status"] == "candidate" and entry["held_reason"]:
             text.append(_text(f"\nheld: {entry['held_reason']}", "yellow"))
+        if entry["stale"]:
+            text.append(_text(f"\nstale: {entry['stale_reason']}", "red"))
         if entry["conflicts_with"]:
             text.append(f"\nconflicts with {', '.join(other[:8] for other in entry['conflicts_with'])}", "yellow")
         return text
@@ -280,6 +324,10 @@ def _grid(rows: Any) -> Table:
     for label, value in rows:
         grid.add_row(_text(label), _value(value))
     return grid
+
+
+def _with_note(content: str, note: str) -> Text:
+    return Text.assemble(_text(content), _text(f"\n{note}" if note else "", "yellow"))
 
 
 def _relation(relation: Result, entry_id: str) -> str:

@@ -79,7 +79,9 @@ table(
     column("project_id", Text, "The project it worked in.", null=True),
     column("transcript_path", Text, "Where the host keeps the transcript.", null=True),
     role("owner", "The database role whose conversation it is."),
-    column("first_seen_at", Time, "When a hook first fired in it.", server_default=sa.func.now()),
+    column("folder", Text, "The checkout that it worked in.", null=True),
+    column("briefed", Boolean, "Whether it has had its briefing.", server_default="false"),
+    column("last_seen_at", Time, "When a hook last fired in it.", server_default=sa.func.now()),
 )
 table(
     "scopes",
@@ -128,7 +130,7 @@ table(
     ),
     choice("initial_status", "asserted verified observed candidate", "Its claim status before any review."),
     column("held_reason", Text, "Why it was held as a candidate.", null=True),
-    column("declared_check", JSONB, "A test against the repository, as it was declared.", null=True),
+    column("checks", JSONB, "What it claims about the repository, as data.", server_default="[]"),
     origin(),
     role("owner", "The database role that stored it."),
     link("submission_id", "submissions", "The submission that first brought it."),
@@ -140,6 +142,7 @@ table(
     column("erased_at", Time, "When its text was erased.", null=True),
     sa.Index(None, "scope_id", "number"),
     sa.Index(None, "content_hash"),
+    sa.Index("dead_ends_idx", "scope_id", "number", postgresql_where=sa.text("kind = 'deadend'")),
     sa.Index("standing_entries_idx", "scope_id", postgresql_where=sa.text("kind = 'rule' OR scope = 'user'")),
     sa.CheckConstraint("valid_from < valid_until", name="validity"),
 )
@@ -170,12 +173,28 @@ table(
     key(BigInteger, "Counts up in the order of recording."),
     link("entry_id", "entries", "The entry that it supports."),
     link("submission_id", "submissions", "The submission that cited it."),
-    link("message_id", "messages", "The message that it stands in.", index=True),
+    column(
+        "message_id",
+        Uuid,
+        "The message that it stands in.",
+        sa.ForeignKey("jt_memo.messages.id", onupdate="CASCADE"),
+        index=True,
+    ),
     choice("purpose", "quote confirmation", "What it shows."),
     column("quote", Text, "The real words, as they stand in the message."),
     column("quote_start", Integer, "Where they start in messages.text, in characters from 0."),
+    column("span", ARRAY(Integer), "Where they start and end in the host's whole message."),
     column("recorded_at", Time, "When it was recorded."),
     sa.UniqueConstraint("entry_id", "message_id", "purpose"),
+)
+table(
+    "erased_spans",
+    "Where erased quotes stand in the hosts' transcripts, so that no later citation brings them back.",
+    key(BigInteger, "The span's number."),
+    column("host_message_id", Text, "The host's id for the message."),
+    column("occurred_at", Time, "When the message was written.", null=True),
+    column("role", Text, "Who wrote it."),
+    column("span", ARRAY(Integer), "The start and the end, in characters from 0."),
 )
 table(
     "entry_relations",
@@ -215,6 +234,27 @@ table(
     sa.Index("pins_idx", "entry_id", postgresql_where=sa.text("action = 'pin'")),
 )
 table(
+    "verifications",
+    "The outcomes of entries' checks. A row lasts for as long as the outcome stays the same.",
+    key(BigInteger, "Counts up in the order of recording."),
+    link("entry_id", "entries", "The entry.", index=True),
+    choice("outcome", "passed violated broken", "What came out."),
+    column("detail", Text, "What disagreed, or why the check could not run."),
+    column("worktree", Text, "The checkout that it ran in."),
+    column("branch", Text, "Its branch.", null=True),
+    column("commit", Text, "Its commit at the last run.", null=True),
+    column("since", Time, "The first run with this outcome.", server_default=sa.func.now()),
+    column("checked_at", Time, "The last run.", server_default=sa.func.now()),
+)
+table(
+    "dismissals",
+    "Pairs that only seem to conflict or to repeat each other.",
+    link("entry_id", "entries", "The one with the lower id.", primary_key=True),
+    link("other_id", "entries", "The other.", primary_key=True),
+    role("actor", "The database role that dismissed it."),
+    column("recorded_at", Time, "When.", server_default=sa.func.now()),
+)
+table(
     "deliveries",
     "Receipts: which session was given which entry's whole text. `used` and `change` need one.",
     column("session_id", Text, "The conversation.", primary_key=True),
@@ -222,6 +262,7 @@ table(
     column("version", Integer, "The entry's version when it was last given."),
     column("delivered_at", Time, "When it was last given."),
     column("in_context", Boolean, "False once compaction has dropped it."),
+    column("warned", Boolean, "Whether a failed tool call has pointed to it.", server_default="false"),
     column("knows_retired", Boolean, "Whether the session has been told that it no longer holds."),
     role("owner", "The database role whose conversation it is."),
 )
@@ -242,7 +283,7 @@ table(
 )
 table(
     "notices",
-    "Submissions with something held, which their session has not been told yet.",
+    "Submissions with something held or suspect, which their session has not been told yet.",
     link("submission_id", "submissions", "The submission.", primary_key=True),
     column("session_id", Text, "The conversation to tell.", index=True),
 )
@@ -318,6 +359,14 @@ table(
     column("weight", REAL, "1 for each use in the statement, 0.5 in its quote or date."),
     column("length", REAL, "The sum of all the entry's weights."),
     sa.PrimaryKeyConstraint("scope_id", "term", "entry_number", postgresql_include=["weight", "length"]),
+)
+table(
+    "frames",
+    "What each short statement is about, for finding suspected conflicts. Rebuildable.",
+    column("entry_number", BigInteger, "The entry's number.", primary_key=True, autoincrement=False),
+    column("scope_id", Integer, "The entry's scope."),
+    column("frame", BigInteger, "A digest of its words, without its values and negations."),
+    sa.Index(None, "scope_id", "frame", "entry_number"),
 )
 table(
     "scope_totals",

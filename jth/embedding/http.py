@@ -130,7 +130,12 @@ class HttpEmbedder:
             root = httpx.URL(self.settings.base_url or "")
             url = root.copy_with(path=root.path.rstrip("/") + "/embeddings")
             response = self._client.post(url, json=body, timeout=timeout)
-        except (httpx.RequestError, httpx.InvalidURL) as error:
+        except (
+            httpx.RequestError,
+            httpx.InvalidURL,
+            OSError,
+            ValueError,
+        ) as error:  # the last two: proxy or TLS settings
             reason = self._safe(str(error) or type(error).__name__)
             raise EmbedderDownError(f"Cannot reach the embedder at EMBEDDING_BASE_URL: {reason}.") from None
         if not response.is_success:
@@ -150,11 +155,12 @@ class HttpEmbedder:
         message = f"The embedder answered {status}: {self._safe(response.text) or response.reason_phrase}"
         if status == 402 or "insufficient_quota" in response.text:
             return EmbedderRejectedError(f"{message} (its quota is spent)")
-        if status in (401, 403):
+        if status == 401:
             return EmbedderRejectedError(f"{message} (check EMBEDDING_API_KEY)")
-        if status in (400, 413, 422):
-            return _BatchError(EmbedderRejectedError(message), EmbedderRejectedError(message))
-        if status == 500:  # llama.cpp's answer to a text that is too long
+        if status in (400, 403, 413, 422):  # a firewall in front of the provider answers 403 to some texts
+            advice = " (check EMBEDDING_API_KEY)" * (status == 403)
+            return _BatchError(EmbedderRejectedError(message), EmbedderRejectedError(message + advice))
+        if status in (500, 502, 504):  # 500 is llama.cpp's answer to a text that is too long
             return _BatchError(EmbedderError(message), EmbedderDownError(message))
         if status in (408, 409, 429) or status > 500:
             return EmbedderDownError(message, min(_retry_after(response), _MAX_RETRY_AFTER_SECONDS))

@@ -15,10 +15,7 @@ FLOW = "flow"
 
 
 def mark(profile: Profile, binding: Binding, host: str, event: str) -> None:
-    path = _path(profile, binding, host, event)
-    files.private_dir(os.path.dirname(path))
-    os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
-    os.utime(path)
+    files.touch(_path(profile, binding, host, event))
 
 
 def last(profile: Profile, binding: Binding, host: str, event: str) -> "datetime | None":

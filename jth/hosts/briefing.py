@@ -1,143 +1,120 @@
-"""What a session is told when it starts, and with each prompt."""
+"""What a session is told: when it starts, with each prompt, and when a tool call fails."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from typing import NamedTuple
 
 from jth.db.connection import Connection
 from jth.flow import checkpoints
 from jth.hosts import capture, context, protocol
+from jth.hosts.composer import CUE_CHARS, Composer
 from jth.hosts.context import AS_DATA, Page, safe, utf8_bytes
-from jth.memo import cues, reading, sessions
+from jth.memo import cues, dead_ends, sessions, suspects
 from jth.memo.ids import SHORT
 from jth.memo.sessions import Session
 from jth.memo.store import Store
-from jth.records import Injection, Summary
-from jth.search.selection import Selection, Visibility, Window, resolve
-from jth.text import counted, cut
+from jth.records import Receipt
+from jth.search.selection import Selection, Visibility, resolve
+from jth.text import cut
 
 BRIEFING_BYTES = 4_000
-CUE_CHARS = 2_400
-MAX_CUES = 3
 # Codex cuts hook output at 10,000 bytes, and Claude Code at as many characters.
 _HOST_BYTES = 10_000
 _MAX_NOTICE_BYTES = 1_500
-_SUMMARY_BYTES = 160
-
-_HEADINGS = {"pinned": "Pinned:", "rules": "The project's rules:", "preferences": "The person's preferences:"}
-_SHARES = {"pinned": 0.35, "rules": 0.45, "preferences": 0.2}
-_RELATED = "Related to this prompt:"
-_REPLACEMENTS = "In their place:"
-
-Opponents = Callable[[Summary], list[Summary]]
+_MAX_RETIRED = 15
 
 
-def at_start(store: Store, session: Session, source: str, *, has_flow: bool) -> str:
+class Telling(NamedTuple):
+    """Text for a session, and how to record that it arrived. A hook that has given up must not count as told."""
+
+    text: str
+    record: Callable[[Connection], None] = lambda _: None
+
+
+def at_start(store: Store, session: Session, source: str, *, has_flow: bool) -> Telling:
+    """The source `missed` makes up for a start at which the hook could print only the protocol."""
     with store.database.connection() as connection:
-        is_briefed = source in ("resume", "fork") and sessions.find(connection, [session.id]) is not None
         sessions.note(connection, session)
         if source == "fork" and (parent := _parent(session)):
             sessions.inherit(connection, session.id, parent)
         elif source in ("compact", "clear"):
             sessions.drop_context(connection, session.id)
-        present, muted = sessions.withheld(connection, session.id)
-        opening = [] if is_briefed else [protocol.PROTOCOL, *[protocol.FLOW] * has_flow]
-        if has_flow and session.place and not is_briefed:
+        known = sessions.knowledge(connection, session.id)
+        if known.is_briefed and source in ("resume", "fork"):
+            return Telling("")
+        opening = [] if source == "missed" else [protocol.PROTOCOL, *[protocol.FLOW] * has_flow]
+        if has_flow and session.place:
             opening += context.checkpoint(checkpoints.resume(connection, session.project, session.place.folder))
     page = Page(
-        BRIEFING_BYTES - utf8_bytes(protocol.framed([*opening, AS_DATA])) - _SUMMARY_BYTES, utf8_bytes, present | muted
+        BRIEFING_BYTES - utf8_bytes(protocol.framed([*opening, AS_DATA])), utf8_bytes, known.present | known.muted
     )
     with store.database.snapshot() as connection:
-        window = resolve(connection, _selection(session), Visibility())
-        summary = _add_standing(
-            page, cues.standing(store, connection, window), partial(cues.opponents, store, connection, window)
-        )
-    _deliver(store, session, page)
-    lines = [*opening, *([AS_DATA] if page.entries else []), *page.lines(_HEADINGS.values())]
-    return protocol.framed([*lines, *summary]) if lines else ""
+        composer = _composer(store, connection, session, page)
+        composer.add_standing()
+
+    def record(connection: Connection) -> None:
+        sessions.mark_briefed(connection, session.id)
+        composer.record(connection, session.id)
+
+    lines = [*opening, *composer.lines()]
+    return Telling(protocol.framed(lines) if lines else "", record)
 
 
-def at_prompt(store: Store, session: Session, text: str, *, is_subagent: bool) -> str:
+def at_prompt(store: Store, session: Session, text: str, *, is_subagent: bool, taken_bytes: int = 0) -> Telling:
     """A subagent has a context of its own under its parent's session id, so nothing is recorded for it."""
     prompt = cues.Prompt(text)
-    with store.database.connection() as connection:
-        if not is_subagent:
-            sessions.note(connection, session)
-        held = [] if is_subagent else list(_held_notices(connection, session))
-        retired = [] if is_subagent else sessions.take_retired(connection, session.id)
-        present, muted = sessions.withheld(connection, session.id)
     opening = [] if is_subagent or prompt.is_small_talk else [protocol.REMINDER]
-    notices = _within([*_retired_notice(retired), *held], _MAX_NOTICE_BYTES)
-    fixed = protocol.framed([*opening, *notices, AS_DATA])
-    # Whichever runs out first: the characters, or the host's bytes.
-    bytes_per_char = (_HOST_BYTES - utf8_bytes(fixed)) / CUE_CHARS
-    page = Page(
-        CUE_CHARS - len(protocol.framed([AS_DATA])),
-        lambda line: max(len(line), int(utf8_bytes(line) / bytes_per_char) + 1),
-        muted if is_subagent else present | muted,
+    with store.database.connection() as connection:
+        sessions.note(connection, session._replace(transcript_path=None) if is_subagent else session)
+    with store.database.snapshot() as connection:
+        known = sessions.knowledge(connection, session.id)
+        if is_subagent:
+            known = sessions.Knowledge(muted=known.muted)
+        receipts = sessions.receipts(connection, known.noticed)
+        # Whichever runs out first: the characters, or the host's bytes.
+        bytes_per_char = (_HOST_BYTES - taken_bytes - _MAX_NOTICE_BYTES - 500) / CUE_CHARS
+        page = Page(
+            CUE_CHARS - len(protocol.framed([AS_DATA])),
+            lambda line: max(len(line), int(utf8_bytes(line) / bytes_per_char) + 1),
+            known.present | known.muted,
+        )
+        composer = _composer(store, connection, session, page)
+        successors = composer.add_successors(known.retired[:_MAX_RETIRED])
+        doubts = composer.add_suspects([item.id for receipt in receipts for item in receipt.entries])
+        composer.add_cues(prompt, known.muted)
+    notices = [*_retired_notice(known.retired, successors), *map(_suspect_notice, doubts), *_held_notices(receipts)]
+
+    def record(connection: Connection) -> None:
+        sessions.mark_told(connection, session.id, known)
+        composer.record(connection, None if is_subagent else session.id)
+
+    lines = [*_within(notices, _MAX_NOTICE_BYTES), *composer.lines()]
+    return Telling("\n".join([*opening, protocol.framed(lines)] if lines else opening), record)
+
+
+def at_failure(store: Store, session: Session, command: str, error: str) -> Telling:
+    """A dead end that matches a failed tool call, once in a session."""
+    with store.database.snapshot() as connection:
+        composer = _composer(store, connection, session, Page(CUE_CHARS, len))
+        entry = composer.add_dead_end(dead_ends.matching(connection, composer.window, session.id, command, error))
+    if entry is None:
+        return Telling("")
+
+    def record(connection: Connection) -> None:
+        composer.record(connection, session.id)
+        sessions.mark_warned(connection, session.id, entry.id)
+
+    return Telling(protocol.framed(composer.lines()), record)
+
+
+def _composer(store: Store, connection: Connection, session: Session, page: Page) -> Composer:
+    selection = Selection((session.project,), session.businesses, True, (session.id,))
+    return Composer(
+        store, connection, resolve(connection, selection, Visibility()), page, session.project, session.place
     )
-    if retired or not prompt.is_small_talk:
-        with store.database.snapshot() as connection:
-            window = resolve(connection, _selection(session), Visibility())
-            successors = reading.whole(store, connection, [number for _, number in retired if number], window.moment)
-            for successor in filter(cues.is_live, successors[:MAX_CUES]):
-                page.add(_REPLACEMENTS, [successor, *cues.opponents(store, connection, window, successor)])
-            _add_cues(page, store, connection, window, prompt, muted)
-    if not is_subagent:
-        _deliver(store, session, page)
-    lines = [*notices, *([AS_DATA] if page.entries else []), *page.lines([_REPLACEMENTS, _RELATED])]
-    return "\n".join([*opening, *([protocol.framed(lines)] if lines else [])])
 
 
-def without_hooks(
-    store: Store, connection: Connection, window: Window, text: str, max_chars: int, muted: set[str]
-) -> Injection:
-    """The same selection in one piece, for a host that has to ask for it."""
-    page = Page(max_chars - len(protocol.framed([AS_DATA])), len, muted)
-    explain = _add_cues(page, store, connection, window, cues.Prompt(text), muted)
-    standing = cues.standing(store, connection, window)
-    _add_standing(page, standing, partial(cues.opponents, store, connection, window))
-    explain = {entry.id: name for name, entries in standing.sections.items() for entry in entries} | explain
-    lines = page.lines([*_HEADINGS.values(), _RELATED])
-    reasons = {entry.id: explain.get(entry.id, "the other side of a conflict") for entry in page.entries}
-    return Injection(protocol.framed([AS_DATA, *lines]) if lines else "", page.entries, reasons)
-
-
-def _add_cues(
-    page: Page, store: Store, connection: Connection, window: Window, prompt: cues.Prompt, muted: set[str]
-) -> dict[str, str]:
-    """Entries that the session already has keep their places: a repeated prompt must not dig up weaker ones."""
-    best = cues.touched(store, connection, window, prompt, MAX_CUES + len(muted))
-    best = [cue for cue in best if cue.entry.id not in muted][:MAX_CUES]
-    for cue in best:
-        together = [
-            entry for entry in (cue.entry, *cues.opponents(store, connection, window, cue.entry)) if not page.has(entry)
-        ]
-        if len(page.entries) + len(together) <= MAX_CUES or not page.entries:
-            page.add(_RELATED, together)
-    return {cue.entry.id: cue.why for cue in best}
-
-
-def _add_standing(page: Page, standing: cues.Standing, opponents: Opponents) -> list[str]:
-    """Give each section its share, then what is left over in order. Returns a line on what is not shown."""
-    groups = {name: [[entry, *opponents(entry)] for entry in entries] for name, entries in standing.sections.items()}
-    room = page.room
-    for name, section in groups.items():
-        share = int(room * _SHARES[name])
-        for together in section:
-            share -= page.add(_HEADINGS[name], together, within=share)
-    for name, section in groups.items():
-        for together in section:
-            page.add(_HEADINGS[name], together)
-    left_out = standing.total - sum(page.has(together[0]) for section in groups.values() for together in section)
-    notes = [f"{left_out:,} more did not fit; search jth when a task may touch them."] * bool(left_out)
-    notes += [f"Awaiting the person's review: {counted(standing.awaiting_review, 'candidate')}."] * bool(
-        standing.awaiting_review
-    )
-    return [" ".join(notes)] if notes else []
-
-
-def _held_notices(connection: Connection, session: Session) -> Iterator[str]:
-    for receipt in sessions.take_notices(connection, session.id):
+def _held_notices(receipts: list[Receipt]) -> Iterator[str]:
+    for receipt in receipts:
         for number, item in enumerate(receipt.entries, 1):
             if item.reason:
                 yield (
@@ -148,13 +125,21 @@ def _held_notices(connection: Connection, session: Session) -> Iterator[str]:
             yield f"jth could not take all of your declaration: {safe(cut(receipt.diagnostic, 300))}."
 
 
-def _retired_notice(retired: list[tuple[str, int | None]]) -> list[str]:
+def _suspect_notice(pair: suspects.Pair) -> str:
+    return (
+        f"What you declared as {pair.later[:SHORT]} seems to conflict with {pair.earlier[:SHORT]}. Settle it with the "
+        "person: if one replaces the other, declare it with a correction of the other."
+    )
+
+
+def _retired_notice(retired: list[str], corrected: set[str]) -> list[str]:
     changes = [
-        f"{entry_id[:SHORT]} was {'corrected' if successor else 'withdrawn or forgotten'}"
-        for entry_id, successor in retired
+        f"{each[:SHORT]} was {'corrected' if each in corrected else 'withdrawn or forgotten'}" for each in retired
     ]
-    more = f", and {len(changes) - 15} more" if len(changes) > 15 else ""
-    return [f"Memories that you were given no longer hold: {', '.join(changes[:15])}{more}."] if changes else []
+    more = f", and {len(changes) - _MAX_RETIRED} more" if len(changes) > _MAX_RETIRED else ""
+    return (
+        [f"Memories that you were given no longer hold: {', '.join(changes[:_MAX_RETIRED])}{more}."] if changes else []
+    )
 
 
 def _within(lines: list[str], room: int) -> list[str]:
@@ -167,17 +152,7 @@ def _within(lines: list[str], room: int) -> list[str]:
     return kept
 
 
-def _selection(session: Session) -> Selection:
-    return Selection((session.project,), session.businesses, True, (session.id,))
-
-
 def _parent(session: Session) -> str | None:
     reader = capture.reader(session.host)
     path = reader.locate(session.id, session.transcript_path)
     return reader.parent_session(path) if path else None
-
-
-def _deliver(store: Store, session: Session, page: Page) -> None:
-    if page.entries:
-        with store.database.connection() as connection:
-            sessions.deliver(connection, session.id, page.entries)

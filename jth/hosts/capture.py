@@ -96,7 +96,7 @@ def take(
             file.seek(0)
             return host.messages(file, session.transcript_path, length, turn_id)
 
-        origin = Origin(session.id, session.project, session.businesses)
+        origin = Origin(session.id, session.project, session.businesses, session.place)
         return declare.declare(
             store, body, transcript if file else None, origin, host=session.host, turn_id=turn_id, problem=problem
         )
@@ -161,7 +161,7 @@ class Drain:
             storable(spooled.session_id), spooled.host, spooled.project, spooled.businesses, spooled.transcript_path
         )
         with self._store.database.connection() as connection:
-            sessions.note(connection, session)
+            sessions.note(connection, session._replace(place=Place(spooled.folder)))
             known = sessions.find(connection, [session.id])
         take(
             self._store,

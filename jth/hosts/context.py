@@ -24,6 +24,8 @@ def line(entry: Summary) -> str:
         else ""
     )
     label = f"{entry.id[:SHORT]}, {day}, {entry.claim_status}{_KINDS.get(entry.kind, '')}{rivals}"
+    if entry.stale:
+        label += f", STALE: {safe(entry.stale_reason or '')}"
     return f"- [{label}] {safe(entry.content)}"
 
 

@@ -103,10 +103,15 @@ def _host(status: HostStatus) -> Iterator[Check]:
             yield Check(name, "warning", "Installed, but not trusted, so Codex skips it.", "jth install --trust")
         elif hook.last_fired_at:
             yield Check(name, "ok", f"{state}; last fired {_local(hook.last_fired_at)}.")
-        elif event == "PreToolUse":
-            yield Check(name, "ok", f"{state}; it has never fired, as no jth tool has been called.")
+        elif "ToolUse" in event:
+            yield Check(name, "ok", f"{state}; it has never fired, which takes a particular tool call.")
         else:
-            yield Check(name, "warning", f"{state}, but it has never fired.", f"Start a new `{host}` session here.")
+            yield Check(
+                name,
+                "warning",
+                f"{state}, but it has never fired.",
+                f"Start a new `{host}` session here, with its hooks on.",
+            )
     captured = (
         f"The last capture was {_local(status.last_capture_at)}." if status.last_capture_at else "No capture yet."
     )

@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 from collections.abc import Callable, MutableMapping
 from typing import Any, NamedTuple
 
@@ -22,10 +23,9 @@ class Setting(NamedTuple):
     suggested: bool = False
     wanted: bool = True
 
-    @property
-    def is_own(self) -> bool:
-        """A table under jth's name is jth's whatever it holds; a host's own setting may be the person's."""
-        return isinstance(self.value, dict)
+    def is_ours(self, value: Any) -> bool:
+        """jth's server is known by its pinned folders. A host's own setting may always be the person's."""
+        return isinstance(value, MutableMapping) and "JTH_CONFIG_DIR" in value.get("env", ())
 
 
 class Member(NamedTuple):
@@ -57,22 +57,36 @@ def applied(name: str, text: str | None, change: Change, previous: Previous) -> 
         block = f"{_BEGIN}\n{change.text}\n{_END}\n"
         if text and block in text.replace("\r\n", "\n"):
             return text
-        rest = _SECTION.sub("", text or "")
+        rest = _without_section(text or "")
         return f"{rest}\n{block}" if rest else block
-    document = _Document(name, text)
+    # tomlkit misplaces a new table under a dotted key. An inline table is safe there, but harder to read.
+    for inline in (False, True):
+        document = _Document(name, text, inline=inline)
+        _edit(document, change, noted := dict(previous))
+        if document.is_faithful():
+            previous.clear()
+            previous.update(noted)
+            return document.text()
+    raise InputError(f"{name}: jth cannot add its settings without moving yours. Write its dotted keys as [tables].")
+
+
+def _edit(document: "_Document", change: list[Setting | Member], previous: Previous) -> None:
     for edit in change:
         dotted = ".".join(edit.path)
         if isinstance(edit, Member):
+            if isinstance(edit.value, str):
+                previous.setdefault(
+                    f"{dotted}: {edit.value}", [True] if edit.value in (document.get(edit.path) or ()) else []
+                )
             _add_member(document, edit)
         elif not edit.wanted:
             _restore(document, edit, previous.pop(dotted, None))
         elif not (edit.suggested and dotted in previous):
             table = document.table(edit.path[:-1])
-            is_foreign = edit.path[-1] in table and not edit.is_own
+            is_foreign = edit.path[-1] in table and not edit.is_ours(table[edit.path[-1]])
             previous.setdefault(dotted, [_plain(table[edit.path[-1]])] if is_foreign else [])
             if table.get(edit.path[-1]) != edit.value:
-                table[edit.path[-1]] = edit.value
-    return document.text()
+                table[edit.path[-1]] = document.made(edit.value)
 
 
 def undone(name: str, text: str, change: Change, previous: Previous) -> str:
@@ -80,18 +94,27 @@ def undone(name: str, text: str, change: Change, previous: Previous) -> str:
     if isinstance(change, str):
         return ""
     if isinstance(change, Section):
-        return _SECTION.sub("", text)
+        return _without_section(text)
     document = _Document(name, text)
     for edit in change:
         if isinstance(edit, Setting):
-            _restore(document, edit, previous.get(".".join(edit.path), [] if edit.is_own else None))
-        elif isinstance(members := document.get(edit.path), list):
+            _restore(
+                document, edit, previous.get(".".join(edit.path), [] if edit.is_ours(document.get(edit.path)) else None)
+            )
+        elif isinstance(members := document.get(edit.path), list) and not previous.get(
+            f"{'.'.join(edit.path)}: {edit.value}"
+        ):
             for member in members:
                 if isinstance(member, dict) and edit.is_ours(member) and len(member["hooks"]) > 1:
                     member["hooks"] = [hook for hook in member["hooks"] if not edit.is_ours({"hooks": [hook]})]
             members[:] = [member for member in members if not edit.is_ours(member)]
             document.prune(edit.path)
     return document.text()
+
+
+def _without_section(text: str) -> str:
+    before, *after = _SECTION.split(text)
+    return before + ("\n" if before and not before.endswith("\n") and any(after) else "") + "".join(after)
 
 
 def _add_member(document: "_Document", edit: Member) -> None:
@@ -108,7 +131,7 @@ def _add_member(document: "_Document", edit: Member) -> None:
 
 def _restore(document: "_Document", edit: Setting, before: list[Any] | None) -> None:
     current = document.get(edit.path)
-    if before is None or current is None or not (edit.is_own or current == edit.value):
+    if before is None or current is None or not (edit.is_ours(current) or current == edit.value):
         return  # never set by jth, or changed by the person since
     table = document.table(edit.path[:-1])
     if before:
@@ -123,8 +146,9 @@ def _plain(value: Any) -> Any:
 
 
 class _Document:
-    def __init__(self, name: str, text: str | None) -> None:
+    def __init__(self, name: str, text: str | None, *, inline: bool = False) -> None:
         self.name = name
+        self._inline = inline
         self._source = text or ""
         self._is_toml = name.endswith(".toml")
         self._root = self._parse()
@@ -139,13 +163,27 @@ class _Document:
         table = self._root
         for depth, key in enumerate(path, 1):
             if key not in table:
-                table[key] = {}
+                table[key] = self.made({})
             table = table[key]
             if not isinstance(table, MutableMapping):
                 raise InputError(
                     f"{self.name}: `{'.'.join(path[:depth])}` must be a table. The file was left as it is."
                 )
         return table
+
+    def made(self, value: Any) -> Any:
+        if not (self._inline and isinstance(value, dict)):
+            return value
+        table = tomlkit.inline_table()
+        table.update({name: self.made(inner) for name, inner in value.items()})
+        return table
+
+    def is_faithful(self) -> bool:
+        """Whether the text, read again, says what the document does."""
+        try:
+            return not self._is_toml or bool(tomllib.loads(self.text().removeprefix("\ufeff")) == _plain(self._root))
+        except tomllib.TOMLDecodeError:
+            return False
 
     def prune(self, path: tuple[str, ...]) -> None:
         """Remove the containers on a path that are left empty, unless one holds a comment."""

@@ -122,6 +122,11 @@ class Installation:
                 )
         if self.binding.choices.get("agents_md") == "yes" and not self.is_worktree:
             outcome.changed += self._ledger("agents").install(_AGENTS_MD)
+        for worktree in [] if self.is_worktree else self._worktrees():
+            if installed := [host for host in hosts if worktree._ledger(host).exists]:
+                outcome.changed += (
+                    os.path.join(worktree.folder, name) for name in worktree.install(installed, choices).changed
+                )
         self._save()
         if "codex" in hosts:
             outcome.warnings += self._settle_trust()
@@ -138,7 +143,8 @@ class Installation:
             outcome.changed += ledger.uninstall(self._files(host))
             if not self.is_worktree:
                 self._workspace.exclude([Path(self.folder, name) for name in ledger.made()], listed=False)
-                self.binding.choices[host] = "uninstalled"
+                if host in self.binding.choices:
+                    self.binding.choices[host] = "uninstalled"
         if not (self.is_worktree or self.hosts):
             outcome.changed += self._ledger("agents").uninstall(_AGENTS_MD)
         self._save()
@@ -148,12 +154,7 @@ class Installation:
         self.binding.choices["flow"] = "no"
         if not self.binding.has_memory:
             return self.uninstall(self.hosts)
-        changed = [
-            name
-            for each in (*self._worktrees(), self)
-            for name in each.install([host for host in self.hosts if each._ledger(host).exists], {}).changed
-        ]
-        return Outcome(changed)
+        return self.install(self.hosts, {})
 
     def status(self, host: str) -> HostStatus:
         module, outdated = _HOSTS[host], self._ledger(host).outdated(self._files(host))
@@ -208,7 +209,10 @@ class Installation:
         return changes
 
     def _ledger(self, name: str) -> Ledger:
-        return Ledger(self._profile, self.folder, name)
+        """Known by the checkout's token where there is one, so that it follows a folder that is moved."""
+        token = None if self.is_worktree else self.binding.checkout
+        inside = os.path.relpath(self.folder, self._workspace.top or self.folder)
+        return Ledger(self._profile, self.folder, f"{token}/{inside}" if token else self.folder, name)
 
     def _last(self, host: str, event: str) -> datetime | None:
         return activity.last(self._profile, self.binding, host, event)

@@ -59,8 +59,9 @@ def hook_command(profile: Profile, host: str) -> str:
     return f"{variables} {shlex.quote(executable())} hook {host} || true"
 
 
-def hook(profile: Profile, host: str, event: str, matcher: str | None = None) -> Member:
-    group = {"hooks": [{"type": "command", "command": hook_command(profile, host), "timeout": _HOOK_TIMEOUT_SECONDS}]}
+def hook(profile: Profile, host: str, event: str, matcher: str | None = None, before: str = "") -> Member:
+    command = before + hook_command(profile, host)
+    group = {"hooks": [{"type": "command", "command": command, "timeout": _HOOK_TIMEOUT_SECONDS}]}
     return Member(("hooks", event), {"matcher": matcher, **group} if matcher else group, _has_our_hook)
 
 

@@ -33,9 +33,9 @@ class _Record(msgspec.Struct):
 class Ledger:
     """What jth has changed in one folder for one host."""
 
-    def __init__(self, profile: Profile, folder: str, name: str) -> None:
+    def __init__(self, profile: Profile, folder: str, identity: str, name: str) -> None:
         self._folder = Path(folder)
-        self._path = profile.path("installs", f"{files.digest(folder)}.{name}.json")
+        self._path = profile.path("installs", f"{files.digest(identity)}.{name}.json")
         stored = files.read(self._path)
         self.exists = stored is not None
         self._record = msgspec.json.decode(stored, type=_Record) if stored else _Record(folder)
@@ -73,7 +73,7 @@ class Ledger:
         restored: dict[str, str | None] = {}
         for name, change in changes.items():
             text, entry = self._read(name), self._record.files.get(name, _File(None))
-            if text is None:
+            if text is None or (isinstance(change, str) and name not in self._record.files and text != change):
                 continue
             if entry.written == files.digest(text) or isinstance(change, str):
                 after = entry.original
@@ -100,9 +100,13 @@ class Ledger:
             if known := self._record.files.get(name):
                 entry = _File(known.original, dict(known.previous) if before else {}, known.written)
             else:
-                # A moved or copied folder already holds jth's part, which is no part of the original.
-                bare = before and edits.undone(label, before, change, {})
-                entry = _File(before if bare == before else bare or None)
+                # A copied folder already holds jth's part, which is no part of the original.
+                is_copy = before is not None and (before == change or "JTH_CONFIG_DIR" in before)
+                entry = _File((edits.undone(label, before or "", change, {}) or None) if is_copy else before)
+                if is_copy and isinstance(change, list):
+                    entry.previous = {
+                        f"{'.'.join(edit.path)}: {edit.value}": [] for edit in change if isinstance(edit.value, str)
+                    }
             entry.is_own = isinstance(change, str)
             plan[name] = before, edits.applied(label, before, change, entry.previous), entry
         return plan

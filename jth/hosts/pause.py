@@ -8,13 +8,9 @@ from jth.profile import Profile
 _ON = ("1", "true", "yes", "on")
 
 
-def is_disabled() -> bool:
-    return os.environ.get("JTH_DISABLE", "").lower() in _ON
-
-
 def is_paused(profile: Profile) -> bool:
-    saved = None if "JTH_DISABLE" in os.environ else profile.saved("JTH_DISABLE")
-    return is_disabled() or (saved or "").lower() in _ON or os.path.exists(profile.path("paused"))
+    value = os.environ["JTH_DISABLE"] if "JTH_DISABLE" in os.environ else profile.saved("JTH_DISABLE")
+    return (value or "").lower() in _ON or os.path.exists(profile.path("paused"))
 
 
 def set_paused(profile: Profile, paused: bool) -> None:

@@ -14,8 +14,8 @@ LINK_SUFFIX = ".transcript"
 
 def add(
     profile: Profile, binding: Binding, host: str, event: dict[str, object], body: str, problem: str | None = None
-) -> None:
-    """Takes the same time whatever the transcript's size: it is linked, not read."""
+) -> str:
+    """Takes the same time whatever the transcript's size: it is linked, not read. Returns the spool file."""
     stem = os.path.join(files.private_dir(profile.path("spool")), f"{time.time_ns()}-{os.urandom(4).hex()}")
     path, length = event.get("transcript_path"), None
     if isinstance(path, str) and os.path.isfile(path):
@@ -42,6 +42,7 @@ def add(
         },
     }
     files.write_durably(stem + ".json", json.dumps(record).encode())
+    return stem + ".json"
 
 
 def waiting(profile: Profile) -> list[str]:

@@ -1,4 +1,4 @@
-"""Which session an MCP call comes from. Claude Code sends only the call's id, so a hook leaves a note under it."""
+"""What hooks learn of tool calls: which session an MCP call comes from, and which calls failed."""
 
 import json
 import os
@@ -8,9 +8,25 @@ from jth import files
 from jth.profile import Profile
 
 _KEPT_SECONDS = 3600
+_TAIL_BYTES = 1 << 20
+
+
+def failure(event: dict[str, object]) -> tuple[str, str] | None:
+    """A failed call's command and error. Codex's event does not say how a call ended, but its rollout does."""
+    call, path = event.get("tool_input"), event.get("transcript_path")
+    command = str(call.get("command") or "") if isinstance(call, dict) else ""
+    error = event.get("error") or event.get("tool_response")
+    if "error" not in event and isinstance(path, str) and os.path.isfile(path):
+        with open(path, "rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+            call_id = json.dumps(event.get("tool_use_id")).encode()
+            if any(call_id in line and b'"exit_code":0' in line.replace(b" ", b"") for line in file):
+                return None
+    return (command, error) if isinstance(error, str) and error and not event.get("is_interrupt") else None
 
 
 def note(profile: Profile, event: dict[str, object]) -> None:
+    """Claude Code sends an MCP server only the call's id, so its session is left under that."""
     path = _path(profile, event.get("tool_use_id"))
     files.private_dir(os.path.dirname(path))
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:

@@ -15,7 +15,7 @@ _MAX_TARGETS = 10
 
 # The version is taken just before this transaction, so that one item's change does not hold its neighbour's.
 _TARGET = """
-    SELECT s.id::text, s.state, s.claim_status, s.scope_id, s.basis,
+    SELECT s.id::text, s.state, s.claim_status, s.scope_id, s.basis, s.kind,
         coalesce(s.source_occurred_at, s.received_at) AS said_at,
         (SELECT version FROM jt_memo.entry_states_at(%(before)s) WHERE id = s.id) AS version,
         (SELECT version FROM jt_memo.deliveries WHERE session_id = %(session)s AND entry_id = s.id) AS given_version,
@@ -24,6 +24,20 @@ _TARGET = """
             WHERE entry_id = %(repeated)s::uuid AND target_id = s.id AND kind = %(kind)s
         ) AS is_applied
     FROM jt_memo.entry_states_at(%(now)s) s WHERE s.id = %(id)s::uuid
+"""
+# The same statement can be live twice, on different bases. Correcting it must not leave one standing.
+_TWINS = """
+    SELECT twin.id::text FROM jt_memo.entries e JOIN jt_memo.entries twin USING (content_hash, scope_id)
+    WHERE e.id = %(id)s::uuid AND twin.id <> e.id AND (
+        SELECT timing = 'current' AND claim_status = ANY(
+            CASE WHEN %(by_person)s THEN '{asserted,verified,observed}' ELSE '{observed}' END::text[]
+        ) FROM jt_memo.standings_at(%(now)s) WHERE id = twin.id
+    )
+"""
+_CARRY_PIN = """
+    INSERT INTO jt_memo.entry_actions (entry_id, action, origin, reason, recorded_at)
+    SELECT %(id)s::uuid, 'pin', %(origin)s, 'it corrects a pinned entry', %(now)s
+    WHERE (SELECT pinned FROM jt_memo.standings_at(%(now)s) WHERE id = %(target)s::uuid)
 """
 _LATEST_VERSION = """
     WITH RECURSIVE line (id, step) AS (
@@ -70,6 +84,11 @@ def plan(
             kind = "conflict"
         draft.reasons += _objections(kind, draft, target, scope_id, actor, now)
         planned.append(Change(kind, target_id))
+        if kind == "correction":
+            if target.kind == "rule" and not repeated:
+                draft.kind = draft.kind or "rule"
+            twins = connection.execute(_TWINS, {"id": target_id, "now": now, "by_person": draft.basis in PERSONS_BASES})
+            planned += (Change(kind, twin.id) for twin in twins if twin.id != repeated)
     if planned and draft.status == "candidate" and not draft.reasons:
         draft.reasons.append(f"a change cannot rest on {draft.basis}")
     return list(dict.fromkeys(planned))
@@ -116,13 +135,15 @@ class Linker(NamedTuple):
             insert(self.connection, "held_changes", [row], skip_known=True)
 
     def apply(self, entry_id: str, change: Change) -> None:
-        """Corrected entries hand their conflicts on, so that a dispute outlives a rewording."""
+        """Corrected entries hand their conflicts and their pin on, so that those outlive a rewording."""
         opponents = self._opponents(change.target_id) if change.kind == "correction" else []
         self._relate(entry_id, change)
         for opponent in opponents:
             self._relate(entry_id, Change("conflict", opponent))
         if change.kind == "correction":
-            index.refresh_visibility(self.connection, [change.target_id])
+            pin = {"id": entry_id, "target": change.target_id, "origin": self.actor.origin, "now": self.now}
+            is_pinned = self.connection.execute(_CARRY_PIN, pin).rowcount > 0
+            index.refresh_visibility(self.connection, [change.target_id, *[entry_id] * is_pinned])
 
     def _opponents(self, entry_id: str) -> list[str]:
         query = "SELECT id::text FROM jt_memo.opponents_at(%s::uuid, %s)"

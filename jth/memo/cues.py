@@ -83,19 +83,6 @@ def touched(store: Store, connection: Connection, window: Window, prompt: Prompt
     ]
 
 
-def opponents(store: Store, connection: Connection, window: Window, entry: Summary) -> list[Summary]:
-    if not entry.conflicts_with:
-        return []
-    rows = connection.execute(
-        "SELECT number FROM jt_memo.entries WHERE id = ANY(%s::uuid[]) ORDER BY 1", [entry.conflicts_with]
-    )
-    return [
-        other
-        for other in reading.whole(store, connection, [row.number for row in rows], window.moment)
-        if is_live(other)
-    ]
-
-
 def is_live(entry: Summary) -> bool:
     is_trusted = entry.claim_status not in ("candidate", "rejected")
     return is_trusted and not entry.archived and entry.state in ("active", "pending", "conflicted")

@@ -9,6 +9,7 @@ from msgspec import Struct
 from jth import jsonl
 from jth.block import MAX_BYTES
 from jth.errors import InputError
+from jth.memo import claims
 from jth.memo.drafts import Basis, ChangeKind, Kind, ScopeKind
 from jth.text import cut
 from jth.times import parse_time
@@ -35,7 +36,7 @@ class Item(Struct, kw_only=True):
     text: str
     scope: ScopeKind = "project"
     basis: Basis = "agent_inference"
-    kind: Kind = "fact"
+    kind: Kind | None = None
     quote: str = ""
     confirmation_quote: str = ""
     business: str | list[str] | None = None
@@ -105,9 +106,18 @@ def _item(raw: dict[str, Any]) -> Item:
         except InputError:
             item.problems.append(f"`{name}` is not an ISO 8601 time")
         except msgspec.ValidationError as error:
-            choices = [choice for choice in get_args(_FIELD_TYPES[name]) if isinstance(choice, str)]
+            choices = [
+                choice for choice in get_args(Kind if name == "kind" else _FIELD_TYPES[name]) if isinstance(choice, str)
+            ]
             problem = f"must be one of {', '.join(choices)}" if choices else f"is malformed ({cut(str(error), 120)})"
             item.problems.append(f"`{name}` {problem}")
+    try:
+        item.check = item.check and msgspec.to_builtins(claims.declared(item.check))
+    except InputError as error:
+        item.problems.append(str(error))
+        item.check = None
+    if item.change and not item.change.targets:
+        item.problems.append("`change` has no target")
     if item.valid_from and item.valid_until and item.valid_from >= item.valid_until:
         item.problems.append("`valid_until` is not after `valid_from`")
         item.valid_from = item.valid_until = None

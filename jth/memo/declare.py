@@ -6,7 +6,7 @@ from datetime import datetime
 from jth.block import MAX_BYTES
 from jth.db.connection import Connection, insert, scalar
 from jth.masking import mask
-from jth.memo import declaration, evidence, ids, intake, reading
+from jth.memo import declaration, erasure, evidence, ids, intake, reading, suspects
 from jth.memo.drafts import Actor, Draft
 from jth.memo.store import Store
 from jth.records import Receipt
@@ -29,8 +29,9 @@ def declare(
     with store.database.connection() as connection:
         if known := reading.receipt(connection, submission_id):
             return known
+        erased = erasure.erased_spans(connection)
     parsed = declaration.Declaration(problems=[problem]) if problem else declaration.parse(body)
-    drafts = evidence.bind(parsed.items, transcript, origin)
+    drafts, secrets = evidence.bind(parsed.items, transcript and evidence.readable(transcript, erased), origin)
     header = intake.Header(
         submission_id,
         "declaration",
@@ -38,7 +39,7 @@ def declare(
         origin.project,
         host,
         turn_id,
-        block=mask(body[:MAX_BYTES]) if parsed.problems else None,
+        block=mask(body[:MAX_BYTES], secrets) if parsed.problems else None,
     )
     with store.database.writing() as (connection, now):
         if not reading.receipt(connection, submission_id):
@@ -65,7 +66,8 @@ def _commit(
             problems.append(f"`used` names {cut(mask(reference), 36)}, for which this session has no receipt")
     stored = intake.submit(store, connection, now, header._replace(diagnostic="; ".join(problems) or None), drafts)
     insert(connection, "memory_uses", uses, skip_known=True)
-    if problems or any(outcome.reason for outcome in stored):
+    is_suspect = suspects.of_entries(connection, [outcome.id for outcome in stored if outcome.created], now)
+    if problems or is_suspect or any(outcome.reason for outcome in stored):
         insert(connection, "notices", [{"submission_id": header.id, "session_id": session_id}])
 
 

@@ -58,17 +58,20 @@ class Citation(NamedTuple):
     message: Message
     start: int
     end: int
+    # Where the quote stands in the whole message, which is how erasing finds it again.
+    span: masking.Span
 
 
 class Draft(Struct, kw_only=True):
     content: str
     scope: Scope
     basis: Basis
-    kind: Kind = "fact"
+    # None where it was not stated: a fact, unless it corrects a rule.
+    kind: Kind | None = None
     citations: list[Citation] = []
     valid_from: datetime | None = None
     valid_until: datetime | None = None
-    check: Any = None
+    checks: list[dict[str, Any]] = []
     # Each change's kind, and its target as it was written.
     changes: list[tuple[ChangeKind, str]] = []
     # Any reason holds the statement as a candidate.
@@ -82,6 +85,13 @@ class Draft(Struct, kw_only=True):
     def occurred_at(self) -> datetime | None:
         times = [citation.message.occurred_at for citation in self.citations]
         return max(time for time in times if time) if times and all(times) else None
+
+
+def blanked(text: str, spans: list[masking.Span]) -> str:
+    """As many blanks as characters, so that other quotes keep their places."""
+    for start, end in spans:
+        text = text[:start] + "█" * len(text[start:end]) + text[end:]
+    return text
 
 
 def cite(purpose: str, message: Message, span: masking.Span, known: list[str]) -> Citation:
@@ -101,4 +111,4 @@ def cite(purpose: str, message: Message, span: masking.Span, known: list[str]) -
         for part in ((first, start), (start, end), (end, first + _EXCERPT_CHARS))
     )
     excerpt = before + quote + after[: max(_EXCERPT_CHARS - len(before) - len(quote), 0)]
-    return Citation(purpose, message._replace(text=excerpt), len(before), len(before) + len(quote))
+    return Citation(purpose, message._replace(text=excerpt), len(before), len(before) + len(quote), span)

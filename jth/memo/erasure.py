@@ -1,21 +1,22 @@
 """Really removing one entry's text: the only thing that rewrites history."""
 
+import json
 import os
+import re
 import uuid
+from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
-import msgspec
-
 from jth.db.connection import Connection, stamped_transaction
-from jth.memo import intake, jobs, lifecycle, quotes
-from jth.memo.drafts import Actor
+from jth.masking import Span
+from jth.memo import intake, jobs, lifecycle
+from jth.memo.drafts import Actor, blanked
+from jth.memo.quotes import Quote
 from jth.memo.store import Store
 from jth.records import Erased
 from jth.search import index
 
-# As many as the characters that they replace, so that other quotes keep their places in the message.
-BLANK = "█"
 _NOTE = "[erased]"
 # Free text that may repeat a statement.
 _MENTIONS = {
@@ -25,8 +26,9 @@ _MENTIONS = {
     "entries": ("held_reason",),
 }
 _CLEAR = (
+    "DELETE FROM jt_memo.verifications WHERE entry_id = %(id)s::uuid",
     "DELETE FROM jt_memo.embeddings WHERE entry_id = %(id)s::uuid",
-    "UPDATE jt_memo.entries SET content = '', held_reason = NULL, declared_check = NULL, erased_at = %(now)s"
+    "UPDATE jt_memo.entries SET content = '', held_reason = NULL, checks = '[]', erased_at = %(now)s"
     " WHERE id = %(id)s::uuid",
     "UPDATE jt_memo.submission_items SET reason = %(note)s WHERE entry_id = %(id)s::uuid AND reason IS NOT NULL",
     "UPDATE jt_memo.entry_actions SET reason = CASE WHEN reason IS NOT NULL THEN %(note)s END,"
@@ -39,6 +41,38 @@ _CLEAR = (
         FROM jsonb_array_elements(failure_history) failure
     ) WHERE %(id)s::uuid = ANY(entry_ids)""",
 )
+_ESCAPE = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
+_SESSIONS = """
+    SELECT DISTINCT session_id FROM jt_memo.submission_items JOIN jt_memo.submissions ON id = submission_id
+    WHERE entry_id = %s::uuid AND session_id IS NOT NULL
+"""
+_KEEP_SPAN = """
+    INSERT INTO jt_memo.erased_spans (host_message_id, occurred_at, role, span)
+    SELECT host_message_id, occurred_at, role, %s FROM jt_memo.messages WHERE id = %s AND host_message_id IS NOT NULL
+"""
+# The messages of its sessions and its scope. Another entry with the same statement is pointed out instead.
+_NEARBY = """
+    SELECT m.id, m.text FROM jt_memo.messages m, jt_memo.entries erased
+    WHERE erased.id = %(id)s::uuid AND (m.id = ANY(%(cited)s::uuid[]) OR (
+        SELECT bool_or(m.session_id = ANY(%(sessions)s::text[]) OR e.scope_id = erased.scope_id)
+            AND bool_and(e.content_hash <> erased.content_hash)
+        FROM jt_memo.declaration_sources s JOIN jt_memo.entries e ON e.id = s.entry_id WHERE s.message_id = m.id
+    ))
+"""
+_REQUOTE = """
+    UPDATE jt_memo.declaration_sources SET quote = substr(%(text)s, quote_start + 1, length(quote))
+    WHERE message_id = %(new)s AND quote <> substr(%(text)s, quote_start + 1, length(quote)) RETURNING entry_id::text
+"""
+
+
+def erased_spans(connection: Connection) -> dict[tuple[Any, ...], list[Span]]:
+    """By the message's id, time and role. Not by session, since a fork inherits its parent's messages."""
+    spans = defaultdict(list)
+    for *message, span in connection.execute(
+        "SELECT host_message_id, occurred_at, role, span FROM jt_memo.erased_spans"
+    ):
+        spans[tuple(message)].append(tuple(span))
+    return spans
 
 
 def erase(store: Store, actor: Actor, entry_id: str, reason: str | None) -> Erased:
@@ -48,7 +82,7 @@ def erase(store: Store, actor: Actor, entry_id: str, reason: str | None) -> Eras
             [entry] = connection.execute(
                 "SELECT content, erased_at FROM jt_memo.entries WHERE id = %s::uuid", [entry_id]
             )
-            blanked = [] if entry.erased_at else _erase(store, connection, now, actor, entry_id, entry.content, reason)
+            requoted = [] if entry.erased_at else _erase(store, connection, now, actor, entry_id, entry.content, reason)
         # Old row versions and the planner's samples hold the text too.
         index.settle(connection, ("messages", "jobs", *_MENTIONS))
         twins = connection.execute(
@@ -63,7 +97,7 @@ def erase(store: Store, actor: Actor, entry_id: str, reason: str | None) -> Eras
         "PostgreSQL's write-ahead log and free pages do until they are overwritten.",
         *(f"Entry {twin.id[:8]} says the same: `jth memo erase {twin.id[:8]} --yes`." for twin in twins),
     ]
-    return Erased(entry_id, True, blanked, backups, warnings)
+    return Erased(entry_id, True, requoted, backups, warnings)
 
 
 def _erase(
@@ -73,6 +107,9 @@ def _erase(
     cited = connection.execute(
         "DELETE FROM jt_memo.declaration_sources WHERE entry_id = %s::uuid RETURNING *", [entry_id]
     ).fetchall()
+    sessions = [row.session_id for row in connection.execute(_SESSIONS, [entry_id])]
+    for source in cited:
+        connection.execute(_KEEP_SPAN, [source.span, source.message_id])
     connection.execute(
         "DELETE FROM jt_memo.messages m WHERE id = ANY(%s::uuid[])"
         " AND NOT EXISTS (SELECT FROM jt_memo.declaration_sources WHERE message_id = m.id)",
@@ -82,58 +119,47 @@ def _erase(
         connection.execute(statement, {"id": entry_id, "now": now, "note": _NOTE})
     lifecycle.record(connection, now, actor, "erase", [entry_id], reason)
     # A short phrase such as "ok" is blanked where it was cited, but not wherever it occurs.
-    phrases = {text for text in (content, *(source.quote for source in cited)) if not quotes.Quote(text).is_short}
-    for phrase in phrases:
-        _blank_mentions(connection, phrase)
-    blanked = _blank_messages(connection, cited, phrases, content)
-    _rebuild(store, connection, now, actor, blanked)
-    return blanked
+    phrases = [Quote(text.rstrip(".。")) for text in {content, *(source.quote for source in cited)}]
+    phrases = [phrase for phrase in phrases if not phrase.is_short]
+    _blank_mentions(connection, phrases)
+    requoted = _blank_messages(connection, entry_id, sessions, cited, phrases)
+    _rebuild(store, connection, now, actor, requoted)
+    return requoted
 
 
-def _blank_mentions(connection: Connection, phrase: str) -> None:
-    for spelling in {phrase, msgspec.json.encode(phrase).decode()[1:-1]}:
-        for table, columns in _MENTIONS.items():
-            for column in columns:
-                connection.execute(
-                    f"UPDATE jt_memo.{table} SET {column} = replace({column}, %(phrase)s, %(note)s)"
-                    f" WHERE strpos({column}, %(phrase)s) > 0",
-                    {"phrase": spelling, "note": _NOTE},
-                )
+def _blank_mentions(connection: Connection, phrases: list[Quote]) -> None:
+    for table, columns in _MENTIONS.items():
+        for column in columns:
+            for (text,) in connection.execute(
+                f"SELECT DISTINCT {column} FROM jt_memo.{table} WHERE {column} <> ''"
+            ).fetchall():
+                plain = _ESCAPE.sub(lambda found: json.loads(f'"{found[0]}"'), text)
+                if any(phrase.find_all(plain) for phrase in phrases):
+                    connection.execute(f"UPDATE jt_memo.{table} SET {column} = %s WHERE {column} = %s", [_NOTE, text])
 
 
-def _blank_messages(connection: Connection, cited: list[Any], phrases: set[str], content: str) -> list[str]:
+def _blank_messages(
+    connection: Connection, entry_id: str, sessions: list[str], cited: list[Any], phrases: list[Quote]
+) -> list[str]:
     """Blank the erased words in the messages that stay. Returns the entries whose own quote changed."""
-    messages = connection.execute(
-        "SELECT id, text FROM jt_memo.messages m WHERE (id = ANY(%s::uuid[])"
-        " OR EXISTS (SELECT FROM unnest(%s::text[]) phrase WHERE strpos(text, phrase) > 0))"
-        # Another entry with the same statement is not this one's to damage; the caller is told of it.
-        " AND NOT (id <> ALL(%s::uuid[]) AND EXISTS (SELECT FROM jt_memo.declaration_sources s"
-        " JOIN jt_memo.entries e ON e.id = s.entry_id WHERE s.message_id = m.id AND e.content = %s))",
-        [(ids := [source.message_id for source in cited]), list(phrases), ids, content],
-    ).fetchall()
-    changed: set[str] = set()
-    for message_id, text in messages:
-        spans = [(source.quote_start, len(source.quote)) for source in cited if source.message_id == message_id]
-        spans += [(start, len(phrase)) for phrase in phrases for start in _occurrences(text, phrase)]
-        for start, length in spans:
-            text = text[:start] + BLANK * length + text[start + length :]
-        parameters = {"id": message_id, "text": text}
-        connection.execute("UPDATE jt_memo.messages SET text = %(text)s WHERE id = %(id)s", parameters)
-        requoted = connection.execute(
-            "UPDATE jt_memo.declaration_sources SET quote = substr(%(text)s, quote_start + 1, length(quote))"
-            " WHERE message_id = %(id)s AND quote <> substr(%(text)s, quote_start + 1, length(quote))"
-            " RETURNING entry_id::text",
-            parameters,
-        )
-        changed.update(row.entry_id for row in requoted)
-    return sorted(changed)
-
-
-def _occurrences(text: str, phrase: str) -> list[int]:
-    starts = [text.find(phrase)]
-    while starts[-1] >= 0:
-        starts.append(text.find(phrase, starts[-1] + len(phrase)))
-    return starts[:-1]
+    requoted: set[str] = set()
+    cited_ids = [source.message_id for source in cited]
+    with connection.cursor("nearby") as nearby:
+        for message_id, text in nearby.execute(_NEARBY, {"id": entry_id, "sessions": sessions, "cited": cited_ids}):
+            spans = [
+                (each.quote_start, each.quote_start + len(each.quote))
+                for each in cited
+                if each.message_id == message_id
+            ]
+            spans += (span for phrase in phrases for span in phrase.find_all(text))
+            if spans:
+                # Under a new id: the old one derives from the text, and would take in its next citation.
+                parameters = {"id": message_id, "new": uuid.uuid4(), "text": blanked(text, spans)}
+                connection.execute(
+                    "UPDATE jt_memo.messages SET id = %(new)s, text = %(text)s WHERE id = %(id)s", parameters
+                )
+                requoted.update(row.entry_id for row in connection.execute(_REQUOTE, parameters))
+    return sorted(requoted)
 
 
 def _rebuild(store: Store, connection: Connection, now: datetime, actor: Actor, entry_ids: list[str]) -> None:

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jth import jsonl
 from jth.block import without_own_markup
 from jth.masking import Span, distinctive_values, mask, secret_spans
-from jth.memo import quotes
+from jth.memo import claims, quotes
 from jth.memo.declaration import Item
-from jth.memo.drafts import Draft, Message, Scope, cite
+from jth.memo.drafts import Draft, Message, Place, Scope, blanked, cite
 from jth.text import cut, storable
 
 Transcript = Callable[[], Iterable[Message]]
@@ -24,14 +24,17 @@ _MAX_NAMES = 20
 _NAMES = re.compile(
     r"""(?<![\w@.~:/+-])(?:
         (?P<URL>[a-z][a-z0-9+]{1,15}://[\w.~:/?\#@!$&*+,;=%-]++)
-      | (?P<path>(?:~|\.{1,2})?/[\w.@+-]++(?:/[\w.@+-]*+)*+ | [\w.@+-]++(?:/[\w.@+-]*+)++)
+      | (?P<path>(?:~|\.{1,2})?/[\w.@+-]++(?:/[\w.@+-]*+)*+ | [\w.@+-]++(?:/[\w.@+-]*+)++
+            | [A-Z]:(?:\\[\w.@+-]++)++)
       | (?P<commit>(?=[a-f]{0,39}\d)(?=\d{0,39}[a-f])[0-9a-f]{7,40})(?![\w-])
     )""",
     re.VERBOSE | re.ASCII,
 )
 # Tells `src/api` and `a/b.py` from `and/or`, `CI/CD` and `React/Next.js`.
 _PATH_SHAPE = re.compile(
-    r"[~./].* | .*/ | [a-z_].*\.[a-z]\w{0,5} | (?:src|lib|apps?|tests?|docs|scripts|packages|config)/.*", re.VERBOSE
+    r"[~./].* | .*/ | [A-Z]:.* | [a-z_].*\.js | .*\.(?!js$)[a-z]\w{0,5}"
+    r" | (?:src|lib|apps?|tests?|docs|scripts|packages|config)/.*",
+    re.VERBOSE,
 )
 
 
@@ -41,6 +44,7 @@ class Origin(NamedTuple):
     session_id: str
     project: str
     businesses: tuple[str, ...] = ()
+    place: Place | None = None
 
 
 class _Found(NamedTuple):
@@ -76,11 +80,11 @@ class _Search:
             self._awaits_reply = False
 
 
-def bind(items: list[Item], transcript: Transcript | None, origin: Origin) -> list[Draft]:
-    """A draft for each item, with the real words that it rests on, or the reasons for holding it."""
+def bind(items: list[Item], transcript: Transcript | None, origin: Origin) -> tuple[list[Draft], list[str]]:
+    """A draft for each item, with the real words that it rests on, or why it is held; and the secrets seen."""
     searches = [_Search(item) for item in items[:_MAX_CHECKED_ITEMS]]
     if searches and transcript:
-        for message in _evidence(transcript):
+        for message in transcript():
             is_read = any(search.reads(message.role) for search in searches)
             folded = quotes.fold(message.text) if is_read else ""
             for search in searches:
@@ -96,14 +100,24 @@ def bind(items: list[Item], transcript: Transcript | None, origin: Origin) -> li
     for draft in drafts:
         draft.content = mask(draft.content, secrets)
         draft.reasons = [mask(reason, secrets) for reason in draft.reasons]
-        draft.check = jsonl.with_strings(draft.check, lambda text: mask(text, secrets))
-    return drafts
+        draft.checks = [
+            check for check in draft.checks if jsonl.with_strings(check, lambda text: mask(text, secrets)) == check
+        ]
+    claims.attach(drafts, origin.project, origin.place)
+    return drafts, secrets
 
 
-def _evidence(transcript: Transcript) -> Iterable[Message]:
-    for message in transcript():
-        if text := storable(without_own_markup(message.text)).strip():
-            yield message._replace(text=text)
+def readable(transcript: Transcript, erased: dict[tuple[Any, ...], list[Span]]) -> Transcript:
+    """A transcript as evidence: without jth's own markup, and with what was erased from it blanked."""
+
+    def messages() -> Iterable[Message]:
+        for message in transcript():
+            if text := storable(without_own_markup(message.text)).strip():
+                yield message._replace(
+                    text=blanked(text, erased.get((message.id, message.occurred_at, message.role), []))
+                )
+
+    return messages
 
 
 def _draft(item: Item, origin: Origin) -> Draft:
@@ -114,7 +128,7 @@ def _draft(item: Item, origin: Origin) -> Draft:
         kind=item.kind,
         valid_from=item.valid_from,
         valid_until=item.valid_until,
-        check=item.check,
+        checks=[item.check] if item.check else [],
         changes=[(item.change.kind, target) for target in item.change.targets] if item.change else [],
         reasons=list(item.problems),
     )
@@ -151,7 +165,7 @@ def _objections(search: _Search, transcript: Transcript | None) -> Iterable[str]
 def _why_not_found(search: _Search, transcript: Transcript) -> str:
     if not search.quote.folded:
         return "`quote` is missing"
-    for message in _evidence(transcript) if search.roles != _ANY_ROLE else ():
+    for message in transcript() if search.roles != _ANY_ROLE else ():
         is_elsewhere = message.role in _PLACES and message.role not in search.roles
         if is_elsewhere and search.quote.find(message.text, quotes.fold(message.text)):
             needed = _PLACES[search.roles[0]]

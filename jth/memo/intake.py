@@ -33,16 +33,6 @@ _RETIRED_AT = """
         WHERE r.target_id = ANY(%(ids)s::uuid[]) AND r.kind = 'correction' GROUP BY r.id
     ) retired (moment)
 """
-# The quote is read out of the stored message, so what was erased there cannot come back through a new source.
-_ADD_SOURCES = """
-    INSERT INTO jt_memo.declaration_sources
-        (entry_id, submission_id, message_id, purpose, quote, quote_start, recorded_at)
-    SELECT entry_id, %s, message_id, purpose,
-        (SELECT substr(text, start + 1, stop - start) FROM jt_memo.messages WHERE id = message_id), start, %s
-    FROM unnest(%s::uuid[], %s::uuid[], %s::text[], %s::int[], %s::int[])
-        cited (entry_id, message_id, purpose, start, stop)
-    ON CONFLICT DO NOTHING
-"""
 
 
 class Header(NamedTuple):
@@ -164,7 +154,7 @@ class _Intake:
             "id": entry_id,
             "content": draft.content,
             "content_hash": "\\x" + digest.hex(),
-            "kind": draft.kind,
+            "kind": draft.kind or "fact",
             "scope": draft.scope.kind,
             "project_ids": draft.scope.project_ids,
             "business_ids": draft.scope.business_ids,
@@ -173,7 +163,7 @@ class _Intake:
             "basis": draft.basis,
             "initial_status": draft.status,
             "held_reason": reason,
-            "declared_check": draft.check,
+            "checks": draft.checks,
             "origin": self._header.actor.origin,
             "submission_id": self._header.id,
             "source_occurred_at": draft.occurred_at,
@@ -186,20 +176,27 @@ class _Intake:
     def _add_sources(self, cited: list[tuple[str, Citation]]) -> None:
         session_id = self._header.actor.session_id
         messages, sources = [], []
-        for entry_id, (purpose, message, start, end) in cited:
-            message_id = str(
-                uuid.uuid5(NAMESPACE, f"{session_id}\n{message.id}\n{message.occurred_at}\n{message.text}")
-            )
+        for entry_id, (purpose, message, start, end, span) in cited:
+            identity = f"{session_id}\n{message.id}\n{message.occurred_at}\n{message.text}"
+            message_id = str(uuid.uuid5(NAMESPACE, identity))
             messages.append(
                 message._asdict() | {"id": message_id, "host_message_id": message.id, "session_id": session_id}
             )
-            sources.append((entry_id, message_id, purpose, start, end))
-        if sources:
-            insert(self._connection, "messages", messages, skip_known=True)
-            self._connection.execute(_ADD_SOURCES, [self._header.id, self._now, *map(list, zip(*sources, strict=True))])
+            source = {
+                "entry_id": entry_id,
+                "submission_id": self._header.id,
+                "message_id": message_id,
+                "purpose": purpose,
+            }
+            sources.append(
+                source
+                | {"quote": message.text[start:end], "quote_start": start, "span": span, "recorded_at": self._now}
+            )
+        insert(self._connection, "messages", messages, skip_known=True)
+        insert(self._connection, "declaration_sources", sources, skip_known=True)
 
 
 def _repeat_key(scope_id: int, digest: bytes, statement: Any, status: str) -> tuple[Any, ...]:
     """Statements with equal keys are one entry. Candidates and trusted entries never merge."""
     validity = statement.valid_from, statement.valid_until
-    return scope_id, digest, statement.basis, statement.kind, validity, status == "candidate"
+    return scope_id, digest, statement.basis, statement.kind or "fact", validity, status == "candidate"

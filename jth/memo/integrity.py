@@ -176,7 +176,8 @@ _RULES = (
 )
 _POSTINGS = _Rule("postings", "entries whose terms are not those of their text", _REBUILD, "")
 _POSTED = f"""
-    SELECT e.*, p.entry_number, p.postings FROM ({index.INDEXED_TEXT}) e FULL JOIN (
+    SELECT e.*, p.entry_number, p.postings, (SELECT frame FROM jt_memo.frames WHERE entry_number = e.number)
+    FROM ({index.INDEXED_TEXT}) e FULL JOIN (
         SELECT entry_number, json_agg(json_build_array(scope_id, term, weight, length)) AS postings
         FROM jt_memo.postings GROUP BY entry_number
     ) p ON p.entry_number = e.number
@@ -195,7 +196,7 @@ def _misposted(connection: Connection) -> Iterator[str]:
         for entry in entries.execute(_POSTED):
             expected = index.postings_of(entry) if entry.id else []
             wanted = sorted([row["scope_id"], row["term"], row["weight"], row["length"]] for row in expected)
-            if wanted != sorted(entry.postings or []):
+            if wanted != sorted(entry.postings or []) or (entry.id and entry.frame != index.frame_of(entry)):
                 yield str(entry.id or f"number {entry.entry_number}")
 
 

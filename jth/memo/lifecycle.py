@@ -16,6 +16,7 @@ from jth.search import index
 from jth.text import storable
 
 _MAX_REASON_CHARS = 2_000
+_HAS_CORRECTED = "SELECT true FROM jt_memo.entry_relations WHERE entry_id = %s::uuid AND kind = 'correction' LIMIT 1"
 
 # Whether an entry already stands as the action would leave it.
 _IS_DONE: dict[str, Callable[[Any], bool]] = {
@@ -36,6 +37,11 @@ def decide(store: Store, actor: Actor, action: str, entry_ids: list[str], reason
         undone = [entry.id for entry in entries if not _IS_DONE[action](entry)]
         record(connection, now, actor, action, undone, reason)
         decision = _decision(store, connection, now, action, entries)
+        if action == "reject" and undone and scalar(connection, _HAS_CORRECTED, [undone[0]]):
+            short = undone[0][:8]
+            decision.warnings.append(
+                f"What {short} corrected stays superseded. `jth memo revert {short}` brings it back."
+            )
     if action in ("restore", "pin"):
         decision.warnings += _still_superseded(entries)
     return decision

@@ -1,18 +1,20 @@
 """Views over many entries: open conflicts, use, and sizes."""
 
+from datetime import datetime
 from typing import get_args
 
 from jth.db.connection import Connection
-from jth.memo import reading
+from jth.memo import reading, suspects
 from jth.memo.drafts import ScopeKind
 from jth.memo.store import Store
+from jth.memo.suspects import Pair
 from jth.records import Conflict, Conflicts, Results, Stats, Summary, Use
 from jth.search.selection import Window
 from jth.text import cut
 
 _IN_WINDOW = "e.scope_id = ANY(%(scopes)s::int[]) AND e.number <> ALL(%(outsiders)s::bigint[])"
 _OPEN_CONFLICTS = f"""
-    SELECT t.number AS earlier, e.number AS later, r.recorded_at
+    SELECT t.id::text AS earlier, e.id::text AS later, NULL
     FROM jt_memo.entry_relations r
     JOIN jt_memo.entries e ON e.id = r.entry_id JOIN jt_memo.entries t ON t.id = r.target_id
     WHERE r.kind = 'conflict' AND {_IN_WINDOW}
@@ -37,17 +39,20 @@ _TABLE_BYTES = """
 
 
 def conflicts(store: Store, connection: Connection, window: Window) -> Conflicts:
-    declared = []
-    for earlier, later, recorded_at in connection.execute(_OPEN_CONFLICTS, window.parameters()).fetchall():
-        sides = [
-            Summary(**fields) for fields in reading.summary_fields(store, connection, [earlier, later], window.moment)
-        ]
-        declared.append(Conflict([side.id for side in sides], sides, recorded_at))
-    return Conflicts(declared)
+    declared = [Pair(*row) for row in connection.execute(_OPEN_CONFLICTS, window.parameters())]
+    doubtful = [pair for pair in suspects.in_window(connection, window) if pair.disagreement]
+    return Conflicts(*(with_entries(store, connection, pairs, window.moment) for pairs in (declared, doubtful)))
+
+
+def with_entries(store: Store, connection: Connection, pairs: list[Pair], moment: datetime) -> list[Conflict]:
+    """Pairs with both of their entries."""
+    numbers = reading.numbers_of(connection, [entry_id for pair in pairs for entry_id in pair[:2]])
+    sides = {fields["id"]: Summary(**fields) for fields in reading.summary_fields(store, connection, numbers, moment)}
+    return [Conflict([earlier, later], [sides[earlier], sides[later]], reason) for earlier, later, reason in pairs]
 
 
 def usage(connection: Connection, window: Window, entry_id: str | None, limit: int) -> Results[Use]:
-    rows = connection.execute(_USES, window.parameters(id=entry_id, limit=max(limit, 0)))
+    rows = connection.execute(_USES, window.parameters(id=entry_id, limit=min(max(limit, 0), 10**9)))
     return Results(results=[Use(row.id, cut(row.content, reading.SUMMARY_CHARS), *row[2:]) for row in rows])
 
 

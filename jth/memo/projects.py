@@ -53,7 +53,8 @@ def register(connection: Connection, project: str, businesses: list[str], origin
         " RETURNING business_ids",
         [project, sorted(set(businesses))],
     )
-    connection.execute("DELETE FROM jt_memo.project_origins WHERE origin = %s", origins[:1])
+    own = [origin for place, origin in enumerate(origins) if place == 0 or origin.startswith("folder:")]
+    connection.execute("DELETE FROM jt_memo.project_origins WHERE origin = ANY(%s)", [own])
     rows = [{"origin": origin, "project_id": project} for origin in origins]
     insert(connection, "project_origins", rows, skip_known=True)
     return known

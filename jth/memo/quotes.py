@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 from jth.masking import Span
 from jth.search.terms import CJK
@@ -11,6 +12,7 @@ _MARKS = "*_~`'\"‘’‚‛“”„‟«»‹›「」『』〝〞\u200b\u200
 _IGNORED = re.compile(rf"[\s{_MARKS}]+")
 _IGNORED_ASCII = dict.fromkeys(code for code in range(128) if _IGNORED.match(chr(code)))
 _CJK = re.compile(f"[{CJK}]")
+_INSIDE_WORD = re.compile(rf"(?<=[^\W_{CJK}])(?:[^\W_{CJK}]|['’]t\b)|(?<=\d)[.,]\d|(?<=\d[.,])\d")
 _END_PUNCTUATION = ".!,。"
 _STRIDE = 512
 # A quote this long may have been cut to fit its limit, in the middle of a word.
@@ -38,31 +40,30 @@ class Quote:
         if self.is_short:
             whole = self.folded and folded_text.rstrip(_END_PUNCTUATION) == self.folded.rstrip(_END_PUNCTUATION)
             return (len(text) - len(text.lstrip()), len(text.rstrip())) if whole and folded_text else None
-        position = -1
-        for _ in range(_MAX_FALSE_STARTS):
+        return next(self._occurrences(text, folded_text, _MAX_FALSE_STARTS), None)
+
+    def find_all(self, text: str) -> list[Span]:
+        return [] if self.is_short else list(self._occurrences(text, fold(text), len(text)))
+
+    def _occurrences(self, text: str, folded_text: str, tries: int) -> Iterator[Span]:
+        position, index, reached = -1, 0, 0
+        for _ in range(tries):
             if (position := folded_text.find(self.folded, position + 1)) < 0:
-                break
-            start, end = _source_index(text, position), _source_index(text, position + len(self.folded) - 1) + 1
+                return
+            index, reached = _walk(text, index, reached, position)
+            end = _walk(text, index, reached, position + len(self.folded) - 1)[0] + 1
             # "npm install" is not in "pnpm install", nor "port 543" in "port 5432".
-            ends_well = self._written_chars >= _MAY_END_MID_WORD or not _splits_word(text, end)
-            if ends_well and not _splits_word(text, start):
-                return _with_paired_marks(text, start, end)
-        return None
+            ends_well = self._written_chars >= _MAY_END_MID_WORD or not _INSIDE_WORD.match(text, end)
+            if ends_well and not _INSIDE_WORD.match(text, index):
+                yield _with_paired_marks(text, index, end)
 
 
-def _source_index(text: str, position: int) -> int:
-    """The index of the character that a position in the fold came from."""
-    index = 0
+def _walk(text: str, index: int, reached: int, position: int) -> tuple[int, int]:
+    """Go on from a character and its place in the fold, to the character that `position` came from."""
     for step in (_STRIDE, 1):
-        while index + step < len(text) and (size := len(fold(text[index : index + step]))) <= position:
-            position -= size
-            index += step
-    return index
-
-
-def _splits_word(text: str, index: int) -> bool:
-    around = text[max(index - 1, 0) : index + 1]
-    return len(around) == 2 and around.isalnum() and not _CJK.search(around)
+        while index + step < len(text) and reached + (size := len(fold(text[index : index + step]))) <= position:
+            index, reached = index + step, reached + size
+    return index, reached
 
 
 def _with_paired_marks(text: str, start: int, end: int) -> Span:

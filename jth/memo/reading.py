@@ -7,7 +7,7 @@ from jth.db.connection import Connection, scalar
 from jth.errors import InputError, NotFoundError
 from jth.memo import jobs
 from jth.memo.store import Store
-from jth.records import Action, Entry, Listing, Receipt, Relation, Source, Stored, Submission, Summary
+from jth.records import Action, Entry, Listing, Receipt, Relation, Source, Stored, Submission, Summary, Verification
 from jth.search.selection import HIDDEN, Window
 from jth.text import cut
 
@@ -19,7 +19,7 @@ _FULL_LIMITS = 100, 16_000
 
 _SUMMARY_COLUMNS = """
     s.id::text, s.content, s.state, s.claim_status, s.archived, s.pinned, s.kind, s.basis, s.scope, s.project_ids,
-    s.business_ids, s.held_reason, s.source_occurred_at, s.received_at, s.version,
+    s.business_ids, s.held_reason, s.source_occurred_at, s.received_at, s.version, s.checks,
     ARRAY(SELECT DISTINCT id::text FROM jt_memo.opponents_at(s.id, %(moment)s)) AS conflicts_with
 """
 _BY_NUMBER = f"""
@@ -49,6 +49,10 @@ _RELATIONS = """
 _ACTIONS = """
     SELECT action, actor, origin, reason, evidence, recorded_at FROM jt_memo.entry_actions
     WHERE entry_id = %(id)s::uuid AND recorded_at <= %(moment)s ORDER BY recorded_at DESC LIMIT %(limit)s
+"""
+_VERIFICATIONS = """
+    SELECT outcome, detail, branch, commit, since, checked_at FROM jt_memo.verifications
+    WHERE entry_id = %(id)s::uuid AND since <= %(moment)s ORDER BY checked_at DESC LIMIT %(limit)s
 """
 _NEWEST = f"""
     SELECT e.number FROM unnest(%(scopes)s::int[]) scope (id), LATERAL (
@@ -93,6 +97,13 @@ def summary_fields(
     return [_fields(store, row, whole=whole) for row in rows]
 
 
+def numbers_of(connection: Connection, entry_ids: list[str]) -> list[int]:
+    """In order, and each once."""
+    query = "SELECT id::text, number FROM jt_memo.entries WHERE id = ANY(%s::uuid[])"
+    numbers = dict(connection.execute(query, [entry_ids]).fetchall()) if entry_ids else {}
+    return [numbers[entry_id] for entry_id in dict.fromkeys(entry_ids)]
+
+
 def is_cut(entry: Summary) -> bool:
     return len(entry.content) == SUMMARY_CHARS and entry.content.endswith("…")
 
@@ -127,7 +138,9 @@ def entry(store: Store, connection: Connection, entry_id: str, level: str, momen
     found = Entry(**_fields(store, row, whole=True))
     if level == "summary":
         return found
-    queries = {"sources": _SOURCES, "relations": _RELATIONS} | ({"actions": _ACTIONS} if level == "full" else {})
+    queries = {"sources": _SOURCES, "relations": _RELATIONS, "verifications": _VERIFICATIONS} | (
+        {"actions": _ACTIONS} if level == "full" else {}
+    )
     lists = {name: connection.execute(query, parameters).fetchall() for name, query in queries.items()}
     found.cut = [name for name, rows in lists.items() if len(rows) > count]
     found.sources = [
@@ -138,6 +151,7 @@ def entry(store: Store, connection: Connection, entry_id: str, level: str, momen
         Relation(row.kind, row.entry_id, row.target_id, cut(row.content, chars), row.recorded_at)
         for row in reversed(lists["relations"][:count])
     ]
+    found.verifications = [Verification(*row) for row in reversed(lists["verifications"][:count])]
     if "actions" in lists:
         found.actions = [Action(*row) for row in reversed(lists["actions"][:count])]
     return found
@@ -177,8 +191,8 @@ def submission(store: Store, connection: Connection, submission_id: str) -> Subm
 def _page(
     store: Store, connection: Connection, window: Window, query: str, limit: int, offset: int, **more: Any
 ) -> Listing:
-    if limit < 1 or offset < 0:
-        raise InputError("The limit must be at least 1, and the offset at least 0.")
+    if not (0 < limit < 10**9 and 0 <= offset < 10**9):
+        raise InputError("The limit must be at least 1, the offset at least 0, and both below a billion.")
     numbers = [row[0] for row in connection.execute(query, window.parameters(limit=limit + 1, offset=offset, **more))]
     page = summary_fields(store, connection, numbers[:limit], window.moment)
     return Listing(results=[Summary(**fields) for fields in page], more=len(numbers) > limit)

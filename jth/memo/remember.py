@@ -3,21 +3,24 @@
 import json
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime, timedelta
 from itertools import islice
-from typing import IO, get_args
+from typing import IO, Any, get_args
 
 import msgspec
 from msgspec import Struct
 
 from jth import jsonl
+from jth.db.connection import Connection
 from jth.errors import InputError
-from jth.masking import distinctive_values, mask, secret_spans
-from jth.memo import ids, intake, quotes
+from jth.masking import MASK, distinctive_values, mask, secret_spans
+from jth.memo import claims, ids, intake, overview, quotes, suspects
+from jth.memo.access import Access
 from jth.memo.drafts import PERSON, ChangeKind, Draft, Kind, Message, Scope, cite
 from jth.memo.store import Store
 from jth.records import Remembered
 from jth.search import index
-from jth.text import storable
+from jth.text import cut, storable
 from jth.times import optional_time
 
 MAX_CHARS = 2_000
@@ -26,15 +29,16 @@ CHUNK = 500
 
 
 class Statement(Struct):
-    """One line of `remember --file`. Other keys are ignored, so that files made for other tools load."""
+    """One line of `remember --file`. Other keys are ignored with a warning, so that other tools' files load."""
 
     text: str
     quote: str | None = None
     occurred_at: str | None = None
     project: str | list[str] | None = None
-    kind: str = "fact"
+    kind: str | None = None
     valid_from: str | None = None
     valid_until: str | None = None
+    check: Any = None
 
 
 def draft(statement: Statement, default_scope: Callable[[], Scope]) -> Draft:
@@ -45,7 +49,7 @@ def draft(statement: Statement, default_scope: Callable[[], Scope]) -> Draft:
     if len(text) > MAX_CHARS:
         raise InputError(f"The statement has {len(text):,} characters; the limit is {MAX_CHARS:,}. Split it up.")
     kinds: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
-    if statement.kind.lower() not in kinds:
+    if statement.kind and statement.kind.lower() not in kinds:
         raise InputError(f"The kind must be one of {', '.join(kinds)}.")
     valid_from = optional_time(statement.valid_from or None, "valid_from")
     valid_until = optional_time(statement.valid_until or None, "valid_until")
@@ -53,17 +57,30 @@ def draft(statement: Statement, default_scope: Callable[[], Scope]) -> Draft:
         raise InputError("valid_until must come after valid_from.")
     secrets = distinctive_values(text, secret_spans(text)) if quote else []
     source = Message("user", quote or text, None, optional_time(statement.occurred_at or None, "occurred_at"))
+    if source.occurred_at and source.occurred_at > datetime.now(UTC) + timedelta(days=1):
+        raise InputError("occurred_at lies in the future. For something that will hold later, use valid_from.")
     citation = cite("quote", source, (0, len(source.text)), secrets)
     projects = [statement.project] if isinstance(statement.project, str) else statement.project
     return Draft(
         content=mask(text, secrets) if quote else citation.message.text,
         scope=project_scope(projects) if statement.project and projects else default_scope(),
         basis="user_statement",
-        kind=kinds[statement.kind.lower()],
+        kind=kinds.get((statement.kind or "").lower()),
         citations=[citation],
         valid_from=valid_from,
         valid_until=valid_until,
+        checks=[_own_check(statement.check)] if statement.check else [],
     )
+
+
+def _own_check(given: Any) -> dict[str, Any]:
+    try:
+        check: dict[str, Any] = msgspec.to_builtins(claims.declared(jsonl.with_strings(given, storable)))
+    except InputError as error:
+        raise InputError(f"Cannot use that check: {error}.") from None
+    if jsonl.with_strings(check, mask) != check:
+        raise InputError("The check holds something that looks like a credential, and would store it.")
+    return check
 
 
 def project_scope(projects: Iterable[str]) -> Scope:
@@ -71,14 +88,16 @@ def project_scope(projects: Iterable[str]) -> Scope:
 
 
 def remember(
-    store: Store, statement: Statement, scope: Scope, changes: list[tuple[ChangeKind, str]], project: str | None
+    store: Store, statement: Statement, scope: Scope, changes: list[tuple[ChangeKind, str]], access: Access
 ) -> Remembered:
     """Store something that the person is saying now."""
     with store.database.writing() as (connection, now):
         said = draft(msgspec.structs.replace(statement, occurred_at=now.isoformat()), lambda: scope)
         said.changes = changes
-        header = intake.Header(str(uuid.uuid4()), "remember", PERSON, project)
-        return Remembered(intake.submit(store, connection, now, header, [said]), [header.id])
+        remembered = _submit(store, connection, now, [said], access)
+    if said.content.count(MASK) > statement.text.count(MASK):
+        remembered.warnings.append("Something that looks like a credential was masked.")
+    return remembered
 
 
 def as_declaration(statement: Statement, scope: Scope, changes: list[tuple[ChangeKind, str]]) -> str:
@@ -91,47 +110,63 @@ def as_declaration(statement: Statement, scope: Scope, changes: list[tuple[Chang
         "scope": scope.kind,
         "basis": "user_statement",
         "quote": statement.quote or statement.text,
-        "kind": statement.kind.lower(),
+        "kind": statement.kind and statement.kind.lower(),
         "business": scope.business_ids or None,
         "valid_from": statement.valid_from,
         "valid_until": statement.valid_until,
+        "check": statement.check,
         "change": {"kind": changes[0][0], "target": [target for _, target in changes]} if changes else None,
     }
     return json.dumps({"items": [item]})
 
 
-def remember_all(store: Store, drafts: Iterable[Draft], project: str | None) -> Remembered:
+def remember_all(store: Store, drafts: Iterable[Draft], access: Access) -> Remembered:
     """Store drafts in chunks, each its own submission and transaction."""
     remembered, remaining = Remembered([], []), iter(drafts)
     while chunk := list(islice(remaining, CHUNK)):
-        header = intake.Header(str(uuid.uuid4()), "remember", PERSON, project)
         with store.database.writing() as (connection, now):
-            remembered.entries += intake.submit(store, connection, now, header, chunk)
-        remembered.submission_ids.append(header.id)
+            part = _submit(store, connection, now, chunk, access)
+        remembered.entries += part.entries
+        remembered.submission_ids += part.submission_ids
+        remembered.suspected += part.suspected
     if sum(outcome.created for outcome in remembered.entries) >= CHUNK:
         with store.database.connection() as connection:
             index.settle(connection)
     return remembered
 
 
+def _submit(store: Store, connection: Connection, now: datetime, drafts: list[Draft], access: Access) -> Remembered:
+    claims.attach(drafts, access.project, access.place)
+    header = intake.Header(str(uuid.uuid4()), "remember", PERSON, access.project)
+    stored = intake.submit(store, connection, now, header, drafts)
+    pairs = suspects.of_entries(connection, [outcome.id for outcome in stored if outcome.created], now)
+    return Remembered(stored, [header.id], suspected=overview.with_entries(store, connection, pairs, now))
+
+
 def read_drafts(file: IO[bytes], default_scope: Callable[[], Scope], warnings: list[str]) -> Iterator[Draft]:
     """The drafts of a JSON Lines file. The first bad line raises, with its number."""
+    ignored: set[str] = set()
     for number, line in enumerate(jsonl.lines(file), 1):
         try:
             if line is None:
                 warnings.append(f"Line {number} is longer than 32 MiB and was skipped.")
             elif text := line.decode("utf-8-sig").strip():
-                yield draft(_statement(text), default_scope)
+                yield draft(_statement(text, ignored), default_scope)
         except UnicodeDecodeError:
             raise InputError(f"Line {number} is not UTF-8. Save the file as UTF-8. Nothing was stored.") from None
         except json.JSONDecodeError as error:
-            raise InputError(f"Line {number} is not one JSON object ({error.msg}). Nothing was stored.") from None
+            raise InputError(
+                f"Line {number} is not one JSON object, as each line must be ({error.msg}). Nothing was stored."
+            ) from None
         except (InputError, ValueError, RecursionError) as error:
             raise InputError(f"Line {number}: {str(error).rstrip('.')}. Nothing was stored.") from None
+    if ignored:
+        warnings.append(f"These keys were ignored: {cut(', '.join(sorted(ignored)), 200)}.")
 
 
-def _statement(line: str) -> Statement:
+def _statement(line: str, ignored: set[str]) -> Statement:
     value = json.loads(line)
     if isinstance(value, dict):
         value = {name.strip().lower(): inner for name, inner in value.items() if inner is not None}
+        ignored.update(value.keys() - Statement.__struct_fields__)
     return msgspec.convert(value, Statement)

@@ -3,34 +3,39 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from jth.db.connection import Connection, insert, scalar
-from jth.memo import changes, reading
+from jth.memo import reading
 from jth.memo.drafts import Place
 from jth.records import Receipt, Summary
 
-# Receipts do not wait for the disk: losing one in a power cut only holds a later change for review.
-_DELIVER = """
-    INSERT INTO jt_memo.deliveries (session_id, entry_id, version, delivered_at, in_context, knows_retired)
-    SELECT %s, id, version, now(), true, is_retired
-    FROM unnest(%s::uuid[], %s::int[], %s::bool[]) given (id, version, is_retired),
-        set_config('synchronous_commit', 'off', true)
-    ON CONFLICT (session_id, entry_id) DO UPDATE SET version = excluded.version,
-        delivered_at = excluded.delivered_at, in_context = true, knows_retired = excluded.knows_retired
+# These writes do not wait for the disk: losing one in a power cut only holds a later change for review.
+_NO_FLUSH = "set_config('synchronous_commit', 'off', true)"
+_DELIVER = f"""
+    INSERT INTO jt_memo.deliveries AS d (session_id, entry_id, version, delivered_at, in_context, knows_retired)
+    SELECT %s, id, version, now(), %s, is_retired
+    FROM unnest(%s::uuid[], %s::int[], %s::bool[]) given (id, version, is_retired), {_NO_FLUSH}
+    ON CONFLICT (session_id, entry_id) DO UPDATE SET version = excluded.version, delivered_at = excluded.delivered_at,
+        in_context = d.in_context OR excluded.in_context, knows_retired = excluded.knows_retired
 """
-_NOTE = """
-    INSERT INTO jt_memo.sessions AS s (id, host, project_id, transcript_path)
-    SELECT %(id)s, %(host)s, %(project)s, %(path)s::text WHERE NOT EXISTS (
-        SELECT FROM jt_memo.sessions WHERE id = %(id)s AND (%(path)s::text IS NULL OR transcript_path = %(path)s::text)
-    )
-    ON CONFLICT (id) DO UPDATE SET transcript_path = excluded.transcript_path
+_NOTE = f"""
+    INSERT INTO jt_memo.sessions AS s (id, host, project_id, transcript_path, folder)
+    SELECT %s, %s, %s, %s::text, %s::text FROM {_NO_FLUSH}
+    ON CONFLICT (id) DO UPDATE SET last_seen_at = now(), folder = coalesce(excluded.folder, s.folder),
+        transcript_path = coalesce(excluded.transcript_path, s.transcript_path)
 """
-_RETIRED = """
-    UPDATE jt_memo.deliveries d SET knows_retired = true, in_context = false
-    WHERE session_id = %s AND NOT knows_retired AND (
-        SELECT timing = 'superseded' OR claim_status = 'rejected'
-        FROM jt_memo.standings_at(statement_timestamp()) WHERE id = d.entry_id
-    )
-    RETURNING entry_id::text
+_KNOWLEDGE = """
+    SELECT coalesce((SELECT briefed FROM jt_memo.sessions WHERE id = %(id)s), false) AS is_briefed,
+        ARRAY(SELECT entry_id::text FROM jt_memo.deliveries WHERE session_id = %(id)s AND in_context) AS present,
+        ARRAY(SELECT entry_id::text FROM jt_memo.mutes WHERE session_id = %(id)s) AS muted,
+        ARRAY(
+            SELECT entry_id::text FROM jt_memo.deliveries d WHERE session_id = %(id)s AND NOT knows_retired AND (
+                SELECT timing = 'superseded' OR claim_status = 'rejected'
+                FROM jt_memo.standings_at(statement_timestamp()) WHERE id = d.entry_id
+            )
+        ) AS retired,
+        ARRAY(SELECT submission_id::text FROM jt_memo.notices WHERE session_id = %(id)s) AS noticed
 """
 
 
@@ -43,92 +48,102 @@ class Session(NamedTuple):
     place: Place | None = None
 
 
+class Knowledge(Struct):
+    """Sets of entries, by id."""
+
+    is_briefed: bool = False
+    present: set[str] = set()
+    muted: set[str] = set()
+    # Not told yet: the entries that it was given and that no longer hold, and its submissions that need a word.
+    retired: list[str] = []
+    noticed: list[str] = []
+
+
 def note(connection: Connection, session: Session) -> None:
-    """Record that a hook fired in a session. Writes only what is new."""
-    parameters = {"id": session.id, "host": session.host, "project": session.project, "path": session.transcript_path}
-    connection.execute(_NOTE, parameters)
+    """Record that a hook fired in a session."""
+    folder = session.place.folder if session.place else None
+    connection.execute(_NOTE, [session.id, session.host, session.project, session.transcript_path, folder])
 
 
 def find(connection: Connection, session_ids: Iterable[str]) -> Session | None:
     """The first of these sessions that a hook has seen."""
     row = connection.execute(
-        "SELECT s.id, host, project_id, coalesce(business_ids, '{}') AS businesses, transcript_path"
+        "SELECT s.id, host, project_id, coalesce(business_ids, '{}') AS businesses, transcript_path, folder"
         " FROM unnest(%s::text[]) WITH ORDINALITY asked (id, place) JOIN jt_memo.sessions s USING (id)"
         " LEFT JOIN jt_memo.projects p ON p.id = s.project_id ORDER BY place LIMIT 1",
         [list(session_ids)],
     ).fetchone()
-    return Session(row.id, row.host, row.project_id, tuple(row.businesses), row.transcript_path) if row else None
+    if row is None:
+        return None
+    place = Place(row.folder) if row.folder else None
+    return Session(row.id, row.host, row.project_id, tuple(row.businesses), row.transcript_path, place)
 
 
-def deliver(connection: Connection, session_id: str, entries: Iterable[Summary]) -> None:
-    """Give a session its receipts for entries whose whole text it is being shown."""
-    given = {
-        entry.id: (entry.id, entry.version, entry.state == "superseded" or entry.claim_status == "rejected")
-        for entry in entries
-    }
+def latest(connection: Connection, project: str | None) -> str | None:
+    found: str | None = scalar(
+        connection,
+        "SELECT id FROM jt_memo.sessions WHERE project_id = %s AND owner = current_user"
+        " ORDER BY last_seen_at DESC LIMIT 1",
+        [project],
+    )
+    return found
+
+
+def knowledge(connection: Connection, session_id: str) -> Knowledge:
+    [row] = connection.execute(_KNOWLEDGE, {"id": session_id})
+    return Knowledge(row.is_briefed, set(row.present), set(row.muted), row.retired, row.noticed)
+
+
+def receipts(connection: Connection, submission_ids: list[str]) -> list[Receipt]:
+    found = (reading.receipt(connection, submission_id) for submission_id in submission_ids)
+    return sorted((receipt for receipt in found if receipt), key=lambda receipt: receipt.received_at)
+
+
+def deliver(connection: Connection, session_id: str, entries: Iterable[Summary], *, in_context: bool) -> None:
+    """Give a session its receipts for entries' whole texts. A shell's output may never reach its context."""
+    given = {e.id: (e.id, e.version, e.state == "superseded" or e.claim_status == "rejected") for e in entries}
     if given:
-        connection.execute(_DELIVER, [session_id, *map(list, zip(*given.values(), strict=True))])
+        connection.execute(_DELIVER, [session_id, in_context, *map(list, zip(*given.values(), strict=True))])
 
 
-def take_notices(connection: Connection, session_id: str) -> list[Receipt]:
-    """The receipts in which something was held, each returned only once."""
-    rows = connection.execute(
-        "DELETE FROM jt_memo.notices WHERE session_id = %s RETURNING submission_id::text", [session_id]
-    )
-    receipts = (reading.receipt(connection, row.submission_id) for row in rows.fetchall())
-    return sorted((receipt for receipt in receipts if receipt), key=lambda receipt: receipt.received_at)
+def mark_briefed(connection: Connection, session_id: str) -> None:
+    connection.execute("UPDATE jt_memo.sessions SET briefed = true WHERE id = %s", [session_id])
 
 
-def take_retired(connection: Connection, session_id: str) -> list[tuple[str, int | None]]:
-    """The entries that a session was given and that no longer hold, once, each with its live successor's number."""
-    retired = []
-    for (entry_id,) in connection.execute(_RETIRED, [session_id]).fetchall():
-        successor = changes.latest_version(connection, entry_id)
-        number = scalar(connection, "SELECT number FROM jt_memo.entries WHERE id = %s::uuid", [successor])
-        retired.append((entry_id, number if successor != entry_id else None))
-    return retired
+def mark_told(connection: Connection, session_id: str, known: Knowledge) -> None:
+    if known.retired:
+        connection.execute(
+            "UPDATE jt_memo.deliveries SET knows_retired = true, in_context = false"
+            " WHERE session_id = %s AND entry_id = ANY(%s::uuid[])",
+            [session_id, known.retired],
+        )
+    if known.noticed:
+        connection.execute("DELETE FROM jt_memo.notices WHERE submission_id = ANY(%s::uuid[])", [known.noticed])
 
 
-def withheld(connection: Connection, session_id: str) -> tuple[set[str], set[str]]:
-    """The entries that are in a session's context already, and those that are muted in it."""
-    [(present, muted)] = connection.execute(
-        "SELECT ARRAY(SELECT entry_id::text FROM jt_memo.deliveries"
-        " WHERE session_id = %(id)s AND in_context) AS present,"
-        " ARRAY(SELECT entry_id::text FROM jt_memo.mutes WHERE session_id = %(id)s)",
-        {"id": session_id},
-    )
-    return set(present), set(muted)
+def mark_warned(connection: Connection, session_id: str, entry_id: str) -> None:
+    query = "UPDATE jt_memo.deliveries SET warned = true WHERE session_id = %s AND entry_id = %s::uuid"
+    connection.execute(query, [session_id, entry_id])
 
 
 def drop_context(connection: Connection, session_id: str) -> None:
     connection.execute(
-        "UPDATE jt_memo.deliveries SET in_context = false WHERE session_id = %s AND in_context", [session_id]
+        "UPDATE jt_memo.deliveries SET in_context = false, warned = false WHERE session_id = %s", [session_id]
     )
 
 
 def inherit(connection: Connection, session_id: str, parent_id: str) -> None:
-    """A fork starts with its parent's context, and so with its receipts and mutes."""
-    for table, columns in (
-        ("deliveries", "entry_id, version, delivered_at, in_context, knows_retired"),
-        ("mutes", "entry_id"),
-    ):
+    """A fork starts with its parent's context, and so with its briefing, receipts and mutes."""
+    copied = {"deliveries": "entry_id, version, delivered_at, in_context, knows_retired, warned", "mutes": "entry_id"}
+    for table, columns in copied.items():
         connection.execute(
             f"INSERT INTO jt_memo.{table} (session_id, {columns})"
             f" SELECT %s, {columns} FROM jt_memo.{table} WHERE session_id = %s ON CONFLICT DO NOTHING",
             [session_id, parent_id],
         )
+    if knowledge(connection, parent_id).is_briefed:
+        mark_briefed(connection, session_id)
 
 
 def mute(connection: Connection, session_id: str, entry_id: str) -> None:
     insert(connection, "mutes", [{"session_id": session_id, "entry_id": entry_id}], skip_known=True)
-
-
-def latest(connection: Connection, project: str | None) -> str | None:
-    """The project's session that most recently began or was given something."""
-    found: str | None = scalar(
-        connection,
-        "SELECT id FROM jt_memo.sessions s WHERE project_id = %s AND owner = current_user ORDER BY greatest("
-        "first_seen_at, (SELECT max(delivered_at) FROM jt_memo.deliveries WHERE session_id = s.id)) DESC LIMIT 1",
-        [project],
-    )
-    return found

@@ -1,14 +1,20 @@
 """The database and the embedder that one set of settings names."""
 
-from jth import files
-from jth.db.connection import Database
+from contextlib import suppress
+
+from jth import files, masking
+from jth.db.connection import Database, url_parameters
 from jth.embedding import open_embedder
+from jth.errors import InputError
 from jth.settings import Settings
 
 
 class Store:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        masking.register(settings.embedding.api_key if settings.embedding else None)
+        with suppress(InputError):  # connecting reports it
+            masking.register(settings.database_url and url_parameters(settings.database_url).get("password"))
         self.database = Database(settings)
         self.embedder = open_embedder(settings)
         self.embedder_key = settings.embedding.key if settings.embedding else None

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from jth.memory.checking import Checking
 from jth.memory.deciding import Deciding
 from jth.memory.finding import Finding
 from jth.memory.handing_over import HandingOver
@@ -9,7 +10,7 @@ from jth.memory.storing import Storing
 from jth.memory.upkeep import Upkeep
 
 
-class Memory(Storing, Finding, Deciding, HandingOver, Upkeep):
+class Memory(Storing, Finding, Deciding, Checking, HandingOver, Upkeep):
     """Get one from `jth.connect()`. It is safe to share between threads."""
 
     def __enter__(self) -> Self:

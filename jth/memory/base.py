@@ -7,9 +7,10 @@ from typing import TypeVar
 
 from jth.db.connection import Connection
 from jth.hosts import capture
-from jth.memo.access import Access, Caller
+from jth.memo.access import Access, Caller, Selectors
 from jth.memo.store import Store
 from jth.memo.worker import Worker
+from jth.search.selection import Visibility, Window, resolve
 from jth.settings import Settings
 
 Time = str | datetime | None
@@ -36,6 +37,15 @@ class Operations:
     def _access(self) -> Iterator[tuple[Connection, Access]]:
         with self._store.database.connection() as connection:
             yield connection, Access(connection, self._caller)
+
+    @contextmanager
+    def _window(
+        self, selectors: Selectors, visibility: Visibility | None = None
+    ) -> Iterator[tuple[Connection, Window, Access]]:
+        visibility = visibility or Visibility()
+        with self._store.database.snapshot(visibility.as_of) as connection:
+            access = Access(connection, self._caller)
+            yield connection, resolve(connection, access.selection(selectors), visibility), access
 
     def _queued(self, result: Result) -> Result:
         """Pass a result on, having told the worker that there may be a job."""

@@ -1,18 +1,15 @@
 """Operations that find and read entries."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Unpack
 
-import msgspec
-
-from jth.db.connection import Connection
-from jth.hosts import briefing
-from jth.memo import lookup, overview, reading, sessions
+from jth.hosts import protocol
+from jth.hosts.composer import Composer
+from jth.hosts.context import AS_DATA, Page
+from jth.memo import cues, lookup, overview, reading, sessions, verification
 from jth.memo.access import Access, Selectors
 from jth.memory.base import Operations, Time
 from jth.records import (
-    Conflicts,
     Entry,
     Injection,
     Listing,
@@ -22,7 +19,7 @@ from jth.records import (
     Summary,
     Use,
 )
-from jth.search.selection import Selection, Visibility, Window, resolve
+from jth.search.selection import Selection, Visibility
 from jth.times import optional_time
 
 
@@ -40,9 +37,10 @@ class Finding(Operations):
     ) -> SearchResults:
         """Find entries by keyword. Needs no embedder."""
         visibility = Visibility(history, candidates, archived, optional_time(as_of, "as_of"))
-        selection, session = self._selection(selectors)
+        selection, access = self._selection(selectors)
         found = lookup.recall(self._store, query, selection, visibility, limit)
-        self._deliver_uncut(session, found, as_of)
+        if as_of is None:
+            self._show(access, access.actor.session_id, found.results)
         return found
 
     def search(
@@ -60,9 +58,10 @@ class Finding(Operations):
     ) -> SearchResults:
         """Find entries by keyword and by meaning; by keyword alone, with a warning, if the embedder is out."""
         visibility = Visibility(history, candidates, archived, optional_time(as_of, "as_of"))
-        selection, session = self._selection(selectors)
+        selection, access = self._selection(selectors)
         found = lookup.search(self._store, query, selection, visibility, limit, mode, min_similarity)
-        self._deliver_uncut(session, found, as_of)
+        if as_of is None:
+            self._show(access, access.actor.session_id, found.results)
         return found
 
     def read(self, id: str, *, level: str = "full", as_of: Time = None, source_session: str | None = None) -> Entry:
@@ -73,7 +72,7 @@ class Finding(Operations):
             session = access.source_session(source_session)
             entry = reading.entry(self._store, connection, access.entry(id), level, moment or reading.clock(connection))
         if moment is None:
-            self._deliver(session, [entry])
+            self._show(access, session, [entry])
         return entry
 
     def read_submission(self, id: str) -> Submission:
@@ -95,7 +94,8 @@ class Finding(Operations):
         visibility = Visibility(history, candidates, archived, optional_time(as_of, "as_of"))
         with self._window(selectors, visibility) as (connection, window, access):
             found = reading.newest(self._store, connection, window, limit, offset)
-        self._deliver_uncut(access.actor.session_id, found, as_of)
+        if as_of is None:
+            self._show(access, access.actor.session_id, found.results)
         return found
 
     def inject(
@@ -112,16 +112,14 @@ class Finding(Operations):
             self._store.embedder.warm()
         with self._window(selectors) as (connection, window, access):
             session = access.actor.session_id
-            muted = sessions.withheld(connection, session)[1] if session else set()
-            found = briefing.without_hooks(
-                self._store, connection, window, "\n".join([query, *paths]), max_chars, muted
-            )
-        self._deliver(session, found.results)
-        return found if explain else msgspec.structs.replace(found, explain=None)
-
-    def conflicts(self, **selectors: Unpack[Selectors]) -> Conflicts:
-        with self._window(selectors) as (connection, window, _):
-            return overview.conflicts(self._store, connection, window)
+            muted = sessions.knowledge(connection, session).muted if session else set()
+            page = Page(max_chars - len(protocol.framed([AS_DATA])), len, muted)
+            composer = Composer(self._store, connection, window, page, access.project, access.place)
+            composer.add_cues(cues.Prompt("\n".join([query, *paths])), muted)
+            composer.add_standing()
+        self._show(access, session, page.entries)
+        reasons = {entry.id: composer.reasons[entry.id] for entry in page.entries} if explain else None
+        return Injection(protocol.framed(lines) if (lines := composer.lines()) else "", page.entries, reasons)
 
     def review_list(
         self, *, limit: int = 50, offset: int = 0, rejected: bool = True, **selectors: Unpack[Selectors]
@@ -139,24 +137,14 @@ class Finding(Operations):
         with self._window({"user": True} if id else selectors) as (connection, window, access):
             return overview.usage(connection, window, id and access.entry(id), limit)
 
-    @contextmanager
-    def _window(
-        self, selectors: Selectors, visibility: Visibility | None = None
-    ) -> Iterator[tuple[Connection, Window, Access]]:
-        visibility = visibility or Visibility()
-        with self._store.database.snapshot(visibility.as_of) as connection:
-            access = Access(connection, self._caller)
-            yield connection, resolve(connection, access.selection(selectors), visibility), access
-
-    def _selection(self, selectors: Selectors) -> tuple[Selection, str | None]:
+    def _selection(self, selectors: Selectors) -> tuple[Selection, Access]:
         with self._access() as (_, access):
-            return access.selection(selectors), access.actor.session_id
+            return access.selection(selectors), access
 
-    def _deliver_uncut(self, session: str | None, found: Iterable[Summary], as_of: Time) -> None:
-        if session and as_of is None:
-            self._deliver(session, [entry for entry in found if not reading.is_cut(entry)])
-
-    def _deliver(self, session: str | None, entries: Sequence[Summary]) -> None:
-        if session and entries:
+    def _show(self, access: Access, session: str | None, found: Sequence[Summary]) -> None:
+        """Mark what is stale here, and give the session its receipts for what is uncut."""
+        verification.Marker(access.project, access.place).mark(found)
+        if session and found:
             with self._store.database.connection() as connection:
-                sessions.deliver(connection, session, entries)
+                uncut = [entry for entry in found if not reading.is_cut(entry)]
+                sessions.deliver(connection, session, uncut, in_context=self._caller.host is not None)

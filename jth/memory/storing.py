@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cache
-from typing import IO, Unpack
+from typing import IO, Any, Unpack
 
 from jth.block import find_declaration
 from jth.errors import InputError
@@ -14,7 +14,7 @@ from jth.memo import (
     remember,
     sessions,
 )
-from jth.memo.access import Names, Selectors
+from jth.memo.access import Access, Names, Selectors
 from jth.memo.drafts import ChangeKind, Scope
 from jth.memo.remember import Statement
 from jth.memo.sessions import Session
@@ -31,9 +31,10 @@ class Storing(Operations):
         text: str,
         *,
         quote: str | None = None,
-        kind: str = "fact",
+        kind: str | None = None,
         valid_from: Time = None,
         valid_until: Time = None,
+        check: str | dict[str, Any] | None = None,
         corrects: Names = None,
         supplements: Names = None,
         conflicts_with: Names = None,
@@ -47,7 +48,7 @@ class Storing(Operations):
         }
         changes = [(change, target) for change, names in targets.items() for target in ids.listed(names)]
         period = {"valid_from": _iso(valid_from), "valid_until": _iso(valid_until)}
-        statement = Statement(text, quote, None, None, kind, **period)
+        statement = Statement(text, quote, None, None, kind, check=check, **period)
         with self._access() as (_, access):
             scope = access.scope(selectors, like=changes[0][1] if changes else None)
         if access.session:
@@ -55,24 +56,24 @@ class Storing(Operations):
             receipt = capture.take(self._store, access.session, declaration, turn_id=str(uuid.uuid4()))
             remembered = Remembered(receipt.entries, [receipt.submission_id])
         else:
-            remembered = remember.remember(self._store, statement, scope, changes, access.project)
+            remembered = remember.remember(self._store, statement, scope, changes, access)
         return self._queued(remembered)
 
     def remember_many(self, statements: Iterable[Statement], **selectors: Unpack[Selectors]) -> Remembered:
         """Store statements in bulk. Those before a bad one may stay stored."""
-        default_scope, project = self._bulk_scope(selectors)
+        default_scope, access = self._bulk_scope(selectors)
         drafts = (remember.draft(statement, default_scope) for statement in statements)
-        return self._queued(remember.remember_all(self._store, drafts, project))
+        return self._queued(remember.remember_all(self._store, drafts, access))
 
     def remember_file(self, file: IO[bytes], **selectors: Unpack[Selectors]) -> Remembered:
         """Store a JSON Lines file. It is read twice, so that a bad line stops it before anything is stored."""
-        default_scope, project = self._bulk_scope(selectors)
+        default_scope, access = self._bulk_scope(selectors)
         start = file.tell()
         skipped: list[str] = []
         for _ in remember.read_drafts(file, default_scope, skipped):
             pass
         file.seek(start)
-        remembered = remember.remember_all(self._store, remember.read_drafts(file, default_scope, []), project)
+        remembered = remember.remember_all(self._store, remember.read_drafts(file, default_scope, []), access)
         remembered.warnings += skipped
         return self._queued(remembered)
 
@@ -94,7 +95,12 @@ class Storing(Operations):
                 chosen = access.selection({"project": project})
                 host = known.host if known else capture.host_of(session) or NAMES[0]
                 known = Session(
-                    session, host, chosen.projects[0], chosen.businesses, known.transcript_path if known else None
+                    session,
+                    host,
+                    chosen.projects[0],
+                    chosen.businesses,
+                    known.transcript_path if known else None,
+                    access.place if chosen.projects[0] == access.project else None,
                 )
         declaration = declaration.removeprefix("\ufeff")
         is_json = declaration.lstrip().startswith("{")
@@ -103,9 +109,13 @@ class Storing(Operations):
             raise InputError(
                 "There is no declaration in that: expected a `<!-- jth-memory {…} -->` block, or its JSON."
             )
-        return self._queued(capture.take(self._store, known, body, turn_id=turn))
+        receipt = capture.take(self._store, known, body, turn_id=turn)
+        if self._caller.host and any(each.reason for each in receipt.entries):  # a tool's caller reads the reasons now
+            with self._store.database.connection() as connection:
+                sessions.mark_told(connection, session, sessions.Knowledge(noticed=[receipt.submission_id]))
+        return self._queued(receipt)
 
-    def _bulk_scope(self, selectors: Selectors) -> tuple[Callable[[], Scope], str | None]:
+    def _bulk_scope(self, selectors: Selectors) -> tuple[Callable[[], Scope], Access]:
         @cache
         def default_scope() -> Scope:  # only a statement that names no project needs one
             with self._access() as (_, access):
@@ -113,7 +123,7 @@ class Storing(Operations):
 
         with self._access() as (_, access):
             access.require_person("remember --file")
-        return default_scope, access.project
+        return default_scope, access
 
 
 def _iso(time: Time) -> str | None:

@@ -4,14 +4,16 @@ import _signal  # type: ignore[import-not-found]  # `signal` builds enums on imp
 import json
 import os
 import sys
+import time
 
-from jth import hosts, profile
+from jth import files, hosts, profile
 from jth.bindings import Binding
 from jth.block import MAX_BYTES, find_declaration
 from jth.hosts import activity, pause, protocol, spool, tool_calls
 from jth.resident import client
 
 DEADLINE_SECONDS = 2.0
+_LAST_MOMENT_SECONDS = 0.1
 MAX_EVENT_BYTES = 32 << 20
 # More than is searched, so that the resident process alone decides where to cut.
 _PROMPT_EDGE_CHARS = 8_000
@@ -21,6 +23,7 @@ class _Hook:
     def __init__(self, host: str, env_file: str | None) -> None:
         self._host = host
         self._env_file = env_file
+        self._deadline = time.time() + DEADLINE_SECONDS
         self.profile: profile.Profile | None = None
         self.output: dict[str, object] | None = None
 
@@ -30,11 +33,15 @@ class _Hook:
             while sys.stdin.buffer.read(1 << 20):
                 pass
         event = _head_of(raw) if is_too_large else json.loads(raw.decode("utf-8-sig", "replace"))
-        self.profile, binding = profile.locate(str(event.get("cwd") or os.curdir), self._env_file)
-        if binding is None or self._host not in hosts.NAMES or pause.is_paused(self.profile):
-            return
+        self.profile, binding = self._locate(str(event.get("cwd") or os.curdir))
         name = event.get("hook_event_name")
         event["session_id"] = str(event.get("session_id") or "unknown")
+        if binding is None or self._host not in hosts.NAMES:
+            return
+        if name == "PreToolUse":  # also while paused, since the tools still work then
+            tool_calls.note(self.profile, event)
+        if pause.is_paused(self.profile):
+            return
         if name == "SessionStart":
             self._start(binding, event)
         elif not binding.has_memory:
@@ -44,13 +51,11 @@ class _Hook:
         elif name == "Stop":
             self._stop(binding, event)
         elif name == "UserPromptSubmit":
-            prompt = str(event.get("prompt") or "")
-            if len(prompt) > 2 * _PROMPT_EDGE_CHARS:
-                prompt = prompt[:_PROMPT_EDGE_CHARS] + prompt[-_PROMPT_EDGE_CHARS:]
-            self._ask(binding, event, "prompt", prompt=prompt, is_subagent=bool(event.get("agent_id")))
+            self._prompt(binding, event)
+        elif name in ("PostToolUse", "PostToolUseFailure") and (failure := tool_calls.failure(event)):
+            self._ask(binding, event, "failure", command=_ends(failure[0]), error=_ends(failure[1]))
         elif name == "PreToolUse":
             activity.mark(self.profile, binding, self._host, name)
-            tool_calls.note(self.profile, event)
 
     def finish(self, *_: object) -> None:
         _signal.setitimer(_signal.ITIMER_REAL, 0)
@@ -61,6 +66,35 @@ class _Hook:
         finally:
             os._exit(0)
 
+    def _locate(self, folder: str) -> tuple[profile.Profile, Binding | None]:
+        """Claude Code's `cwd` follows its shell's `cd`, but a session stays with the project that it began in."""
+        located = profile.locate(folder, self._env_file)
+        began_in = os.environ.get("CLAUDE_PROJECT_DIR") if self._host == "claude" else None
+        if began_in and began_in != folder:
+            original = profile.locate(began_in, self._env_file)
+            if original[1] and not (located[1] and located[1].root == original[1].root):
+                return original
+        return located
+
+    def _missed_briefing(self, event: dict[str, object]) -> str:
+        """A file that stands while a session has had the protocol, but not its memories."""
+        assert self.profile is not None
+        return self.profile.path("run", "unbriefed", files.digest(event["session_id"]))
+
+    def _prompt(self, binding: Binding, event: dict[str, object]) -> None:
+        is_subagent = bool(event.get("agent_id"))
+        source = "missed" if os.path.exists(self._missed_briefing(event)) and not is_subagent else None
+        self._ask(
+            binding,
+            event,
+            "prompt",
+            prompt=_ends(str(event.get("prompt") or "")),
+            is_subagent=is_subagent,
+            source=source,
+        )
+        if source:
+            files.remove(self._missed_briefing(event))
+
     def _start(self, binding: Binding, event: dict[str, object]) -> None:
         assert self.profile is not None
         opening = [protocol.PROTOCOL] * binding.has_memory + [protocol.FLOW] * binding.has_flow
@@ -68,8 +102,10 @@ class _Hook:
         activity.mark(self.profile, binding, self._host, "SessionStart")
         if binding.has_flow:
             activity.mark(self.profile, binding, self._host, activity.FLOW)
-        if binding.has_memory:
-            self._ask(binding, event, "start", source=str(event.get("source")), has_flow=binding.has_flow)
+        if binding.has_memory and not event.get("agent_id"):
+            files.touch(self._missed_briefing(event))
+            self._ask(binding, event, "start", source=str(event.get("source")))
+            files.remove(self._missed_briefing(event))
 
     def _stop(self, binding: Binding, event: dict[str, object]) -> None:
         assert self.profile is not None
@@ -105,6 +141,7 @@ class _Hook:
             event.get("transcript_path"),
             client.place(binding),
         ]
+        request |= {"has_flow": binding.has_flow, "deadline": self._deadline - _LAST_MOMENT_SECONDS}
         self._say(name, client.call(self.profile, {"method": method, "session": session, **request}))
 
     def _say(self, event_name: str, context: str) -> None:
@@ -118,8 +155,7 @@ def run(host: str, env_file: str | None) -> None:
     _signal.signal(_signal.SIGALRM, hook.finish)
     _signal.setitimer(_signal.ITIMER_REAL, DEADLINE_SECONDS)
     try:
-        if not pause.is_disabled():
-            hook.run()
+        hook.run()
     except Exception as error:
         import logging
 
@@ -132,6 +168,10 @@ def run(host: str, env_file: str | None) -> None:
         )
     finally:
         hook.finish()
+
+
+def _ends(text: str) -> str:
+    return text if len(text) <= 2 * _PROMPT_EDGE_CHARS else text[:_PROMPT_EDGE_CHARS] + text[-_PROMPT_EDGE_CHARS:]
 
 
 def _head_of(raw: bytes) -> dict[str, object]:

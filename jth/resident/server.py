@@ -16,6 +16,7 @@ import msgspec
 from jth import files, logs
 from jth.errors import JthError
 from jth.hosts import briefing
+from jth.hosts.briefing import Telling
 from jth.memo.access import Caller
 from jth.memo.sessions import Session
 from jth.memory import Memory
@@ -24,6 +25,7 @@ from jth.resident import client
 from jth.settings import Settings
 
 IDLE_SECONDS = 15 * 60
+QUIET_SECONDS = 60
 _TICK_SECONDS = 2
 _FIRST_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS = 0.5, 15.0
 # How long a request waits for the last turn's declaration, so that it can see it.
@@ -80,11 +82,15 @@ class Resident:
         self._backend = Backend(settings, lambda: self._embedding.wake())
         self._embedding = _Chore(self._embed)
         self._intake = _Chore(self._take_in)
+        self._unrefreshed: dict[str, Caller] = {}
+        self._tidying = _Chore(self._refresh_proposals)
 
     def run(self) -> NoReturn:
         threading.Thread(target=self._accept, daemon=True).start()
         while self._is_wanted():
             time.sleep(_TICK_SECONDS)
+            if self._unrefreshed and time.monotonic() - self._last_request > QUIET_SECONDS:
+                self._tidying.wake()
         self._withdraw()
         time.sleep(0.1)  # for a caller that connected just before
         while self._requests:
@@ -164,16 +170,40 @@ class Resident:
         if method == "wake":
             return None
         self._intake.resting.wait(_INTAKE_WAIT_SECONDS)
+        if method not in ("start", "prompt", "failure"):
+            return getattr(Memory(self._backend, Caller(*request["caller"])), method)(**request["arguments"])
+        tellings = self._tell(method, msgspec.convert(request["session"], Session), request)
+        if time.time() > request["deadline"]:
+            raise JthError("The hook ran out of time.")
+        with self._backend.store.database.connection() as connection:
+            for telling in tellings:
+                telling.record(connection)
+        return "\n".join(telling.text for telling in tellings if telling.text)
+
+    def _tell(self, method: str, session: Session, request: dict[str, Any]) -> list[Telling]:
         store = self._backend.store
-        if method == "start":
-            try:
-                return briefing.at_start(
-                    store, msgspec.convert(request["session"], Session), request["source"], has_flow=request["has_flow"]
-                )
-            finally:
-                if store.embedder:
-                    threading.Thread(target=store.embedder.warm, daemon=True).start()
+        if session.place:
+            self._unrefreshed[session.place.folder] = Caller(session.project, session.businesses, (), session.place)
+        if method == "failure":
+            return [briefing.at_failure(store, session, request["command"], request["error"])]
+        tellings = []
+        if source := request["source"]:
+            tellings.append(briefing.at_start(store, session, source, has_flow=request["has_flow"]))
         if method == "prompt":
-            session = msgspec.convert(request["session"], Session)
-            return briefing.at_prompt(store, session, request["prompt"], is_subagent=request["is_subagent"])
-        return getattr(Memory(self._backend, Caller(*request["caller"])), method)(**request["arguments"])
+            with store.database.connection() as connection:
+                for telling in tellings:  # so that the cues do not repeat it
+                    telling.record(connection)
+            taken = sum(len(telling.text.encode()) for telling in tellings)
+            tellings.append(
+                briefing.at_prompt(
+                    store, session, request["prompt"], is_subagent=request["is_subagent"], taken_bytes=taken
+                )
+            )
+        elif store.embedder:
+            threading.Thread(target=store.embedder.warm, daemon=True).start()
+        return tellings
+
+    def _refresh_proposals(self) -> None:
+        """Run the checks of each checkout that was worked in, now that nobody is waiting."""
+        while self._unrefreshed:
+            Memory(self._backend, self._unrefreshed.popitem()[1]).tidy()

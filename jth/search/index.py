@@ -1,10 +1,11 @@
-"""Keeping the projections that search reads: postings, scope totals and hidden spans."""
+"""Keeping the projections that search reads: postings, frames, scope totals and hidden spans."""
 
 from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
 from jth.db.connection import Connection, insert, no_time_limit
+from jth.search import frames
 from jth.search.terms import entry_weights
 
 # What is indexed of an entry, by keyword and by vector: its statement and its first quote.
@@ -57,13 +58,21 @@ def postings_of(entry: Any) -> list[dict[str, Any]]:
     return [{"term": term, "weight": weight, **shared} for term, weight in weights.items()]
 
 
+def frame_of(entry: Any) -> int | None:
+    reading = frames.read(entry.content)
+    return reading.frame if reading else None
+
+
 def post(connection: Connection, entry_ids: list[str], now: datetime) -> None:
-    postings, sizes = [], []
+    postings, framed, sizes = [], [], []
     for entry in _indexed(connection, entry_ids):
         rows = postings_of(entry)
         postings += rows
+        if (frame := frame_of(entry)) is not None:
+            framed.append({"entry_number": entry.number, "scope_id": entry.scope_id, "frame": frame})
         sizes.append((entry.scope_id, entry.number, rows[0]["length"] if rows else 0))
     insert(connection, "postings", postings)
+    insert(connection, "frames", framed)
     _add_totals(connection, sizes, now, sign=1)
 
 
@@ -71,6 +80,7 @@ def unpost(connection: Connection, entry_ids: list[str], now: datetime) -> None:
     """Scans the entries' scopes, so that it also finds terms which an older tokeniser made."""
     sizes = []
     for entry in _indexed(connection, entry_ids):
+        connection.execute("DELETE FROM jt_memo.frames WHERE entry_number = %s", [entry.number])
         removed = connection.execute(
             "DELETE FROM jt_memo.postings WHERE scope_id = %s AND entry_number = %s RETURNING weight",
             [entry.scope_id, entry.number],
@@ -91,7 +101,7 @@ def refresh_visibility(connection: Connection, entry_ids: list[str]) -> None:
 
 def settle(connection: Connection, more_tables: tuple[str, ...] = ()) -> None:
     """After a bulk write: unvacuumed postings read at half the speed, and plans need fresh statistics."""
-    tables = ("postings", "entries", "embeddings", "publications", "declaration_sources", "scope_totals")
+    tables = ("postings", "frames", "entries", "embeddings", "publications", "declaration_sources", "scope_totals")
     with no_time_limit(connection):
         connection.execute("VACUUM (ANALYZE) " + ", ".join(f"jt_memo.{table}" for table in {*tables, *more_tables}))
 

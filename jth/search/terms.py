@@ -72,6 +72,12 @@ def is_small_talk(sentence: list[Term]) -> bool:
     return all(term.text in _SMALL_TALK or filler.issuperset(term.text) for term in sentence)
 
 
+@lru_cache(maxsize=20_000)
+def stem(word: str) -> str:
+    with _stemmer_lock:
+        return str(_stemmer.stemWord(words.IRREGULAR.get(word, word)))[:_MAX_TERM_CHARS]
+
+
 def _ideograph_terms(run: str) -> Iterator[Term]:
     is_stop = [character in words.STOP_CHARACTERS for character in run]
     for index, character in enumerate(run):
@@ -92,9 +98,8 @@ def _token_terms(token: str) -> tuple[Term, ...]:
     for written in (*parts, *segments, token):
         word = re.sub(r"[_./-]", "", written).casefold()
         if word and word not in words.STOP_WORDS:
-            with _stemmer_lock:
-                stem: str = _stemmer.stemWord(words.IRREGULAR.get(word, word))[:_MAX_TERM_CHARS]
-            found.setdefault(stem, Term(stem, written, len(stem) > 1 or written == token))
+            term = stem(word)
+            found.setdefault(term, Term(term, written, len(term) > 1 or written == token))
     return tuple(found.values())
 
 

@@ -9,7 +9,7 @@ STOP_WORDS = frozenset(
     some such than that the their theirs them themselves then there these they this those through to too
     under until up us very was we were what when where which while who whom whose why will with would you
     your yours yourself
-    """.split()  # noqa: SIM905
+    """.split()
 )
 
 # Chinese function characters. A pair that holds one is still a term, unless both are listed.
@@ -30,7 +30,7 @@ IRREGULAR = {
         overwrite overwrote overwritten; pay paid; person people; rebuild rebuilt; rewrite rewrote rewritten;
         run ran; say said; see saw seen; sell sold; send sent; speak spoke spoken; spend spent; take took taken;
         teach taught; tell told; think thought; throw threw thrown; win won; write wrote written
-        """.split(";"),  # noqa: SIM905
+        """.split(";"),
     )
     for form in forms
 }
@@ -43,4 +43,4 @@ SMALL_TALK = """
     """
 SMALL_TALK_CHARACTERS = frozenset("谢好继续行嗯哦对可以没问题收到辛苦不错很棒开始再试一下步多感明白知道样做请您麻烦")
 
-MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+MONTHS = "january february march april may june july august september october november december".split()

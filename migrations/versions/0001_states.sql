@@ -64,7 +64,7 @@ RETURNS TABLE (
     scope text, project_ids text[], business_ids text[], basis text, held_reason text, origin text,
     owner text, source_session_id text, submission_id uuid, source_occurred_at timestamptz,
     received_at timestamptz, published_at timestamptz, valid_from timestamptz, valid_until timestamptz,
-    erased_at timestamptz, version integer, number bigint, scope_id integer
+    erased_at timestamptz, checks jsonb, version integer, number bigint, scope_id integer
 )
 LANGUAGE sql STABLE AS $$
     SELECT
@@ -80,6 +80,7 @@ LANGUAGE sql STABLE AS $$
         s.claim_status, s.archived, s.pinned, e.kind::text, e.scope::text, e.project_ids, e.business_ids,
         e.basis::text, e.held_reason, e.origin::text, e.owner, e.source_session_id, e.submission_id,
         e.source_occurred_at, e.received_at, p.published_at, e.valid_from, e.valid_until, e.erased_at,
+        e.checks,
         (
             SELECT 1 + count(*)::integer FROM (
                 SELECT r.recorded_at FROM jt_memo.entry_relations r WHERE r.entry_id = e.id

@@ -11,11 +11,12 @@ FIRST_INSTALL = "turned Claude Code's task tools on"
 
 def files(target: layout.Target) -> dict[str, Change]:
     allowed = [f"mcp__{MCP_SERVER}", *(f"Bash(jth memo {command} *)" for command in layout.READING_COMMANDS)]
-    allowed += ["Bash(jth flow resume)"]
+    allowed += ["Bash(jth flow resume)", "Bash(jth inject *)"]
     return {
         HOOKS_FILE: [
             *(layout.hook(target.profile, "claude", event) for event in target.events),
             layout.hook(target.profile, "claude", "PreToolUse", f"mcp__{MCP_SERVER}__.*"),
+            *([layout.hook(target.profile, "claude", "PostToolUseFailure")] if target.has_memory else []),
             *(_listed(("permissions", "allow"), rule) for rule in allowed),
             _listed(("enabledMcpjsonServers",), MCP_SERVER),
             Setting(("env", "CLAUDE_CODE_ENABLE_TODO_TOOLS"), "1", suggested=True),

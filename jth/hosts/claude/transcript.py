@@ -14,6 +14,10 @@ from jth.memo.drafts import Message
 LAG_SECONDS = 1.5
 # Their results are an agent's words or a skill's, not something that was observed.
 _NOT_OBSERVING = ("Task", "Agent", "TaskOutput", "Skill", "Write", "Edit", "NotebookEdit", "TodoWrite", "ExitPlanMode")
+# What the person typed after a slash command.
+_COMMAND = re.compile(
+    r"(?:\s*<command-(?:name|message)>[^<]*</command-\w+>){2}\s*<command-args>(.+)</command-args>", re.DOTALL
+)
 _REMINDER = re.compile(r"<system-reminder>.*?(?:</system-reminder>|\Z)", re.DOTALL)
 
 
@@ -40,6 +44,8 @@ def messages(file: IO[bytes], recorded_path: str | None, length: int | None, tur
                 return
             has_seen_turn = is_this_turn
             yield Message("user", _REMINDER.sub("", text_of(content)), *place)
+        elif record.get("type") == "user" and (typed := _COMMAND.match(text_of(content))):
+            yield Message("user", typed[1], *place)
         elif record.get("type") == "user":
             for block in blocks:
                 if call := calls.pop(str(field(block, "tool_use_id")), None):

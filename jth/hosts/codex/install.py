@@ -8,6 +8,11 @@ from jth.hosts.edits import Change, Setting
 TITLE = "Codex"
 HOOKS_FILE = ".codex/hooks.json"
 FIRST_INSTALL = "turned Codex's update_plan tool on, and let it wait up to 5 s for MCP servers to start"
+# Codex has no event for failures alone. The shell looks at the rollout's last line, so a success starts no Python.
+UNLESS_IT_SUCCEEDED = (
+    """e=$(cat); p=${e:0:2000}; p=${p#*transcript_path\\":\\"}; """
+    """tail -n 1 "${p%%\\"*}" 2>/dev/null | grep -q '"exit_code":0[,}]' || printf %s "$e" | """
+)
 
 
 def files(target: layout.Target) -> dict[str, Change]:
@@ -24,11 +29,14 @@ def files(target: layout.Target) -> dict[str, Change]:
             "# Written by jth. Its reading commands need its socket, which the sandbox blocks.\n"
             f'prefix_rule(pattern=["jth", "memo", {json.dumps(layout.READING_COMMANDS)}], decision="allow")\n'
             'prefix_rule(pattern=["jth", "flow", "resume"], decision="allow")\n'
+            'prefix_rule(pattern=["jth", "inject"], decision="allow")\n'
             "# Without this, any program named jth, at any path, would run outside the sandbox.\n"
             f'host_executable(name="jth", paths=[{json.dumps(layout.executable(), ensure_ascii=False)}])\n'
         ),
         **layout.skills(".agents/skills", target),
     }
     if not target.is_worktree:  # a linked worktree uses its main checkout's hooks, and their trust
-        changes[HOOKS_FILE] = [layout.hook(target.profile, "codex", event) for event in target.events]
+        hooks = [layout.hook(target.profile, "codex", event) for event in target.events]
+        failures = layout.hook(target.profile, "codex", "PostToolUse", "Bash", UNLESS_IT_SUCCEEDED)
+        changes[HOOKS_FILE] = [*hooks, failures] if target.has_memory else [*hooks]
     return changes

@@ -13,6 +13,7 @@ from typing import Any
 from jth import files
 from jth.errors import JthError
 from jth.hosts import layout
+from jth.hosts.codex.install import UNLESS_IT_SUCCEEDED
 from jth.profile import Profile
 from jth.version import __version__
 
@@ -26,7 +27,11 @@ def grant(root: str, profile: Profile) -> None:
     with _app_server(root) as call:
         _upsert(call, "projects", {root: {"trust_level": "trusted"}})
         # By the exact command: a hook that arrived with a clone may be made to look like jth's.
-        hooks = [hook for hook in _our_hooks(call, root) if hook["command"] == layout.hook_command(profile, "codex")]
+        hooks = [
+            hook
+            for hook in _our_hooks(call, root)
+            if hook["command"].removeprefix(UNLESS_IT_SUCCEEDED) == layout.hook_command(profile, "codex")
+        ]
         if not hooks:
             raise JthError(f"Codex does not see jth's hooks in {root}. Check that its hooks are not turned off.")
         _upsert(call, "hooks.state", {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in hooks})
