@@ -1,5 +1,6 @@
 """Private folders and durable files. On the hook's path, so it imports next to nothing."""
 
+import io
 import os
 from _blake2 import blake2b  # hashlib's own, without the OpenSSL that hashlib loads first
 
@@ -32,24 +33,40 @@ def private_dir(path: str) -> str:
     return path
 
 
+class replacing:  # noqa: N801  (used like `open`; contextlib is too slow an import for the hook)
+    """A file that takes a path's place in one step that survives a power cut. A link is written through."""
+
+    def __init__(self, path: str, mode: int = 0o600) -> None:
+        self._path = os.path.realpath(path)
+        if os.path.exists(self._path) and not os.path.isfile(self._path):
+            raise JthError(f"{path} is not a regular file.")
+        self._draft = f"{self._path}.{os.urandom(4).hex()}.tmp"
+        self._mode = mode
+
+    def __enter__(self) -> io.BufferedWriter:
+        self._file = open(os.open(self._draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, self._mode), "wb")
+        return self._file
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            with self._file:
+                if failure:
+                    return
+                self._file.flush()
+                os.fsync(self._file.fileno())
+            os.replace(self._draft, self._path)
+        finally:
+            remove(self._draft)
+        folder = os.open(os.path.dirname(self._path), os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
 def write_durably(path: str, content: bytes, mode: int = 0o600) -> None:
-    """Replace a file in one step that survives a power cut. A symbolic link is written through."""
-    path = os.path.realpath(path)
-    draft = f"{path}.{os.urandom(4).hex()}.tmp"
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    except OSError:
-        remove(draft)
-        raise
-    folder = os.open(os.path.dirname(path), os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    with replacing(path, mode) as file:
+        file.write(content)
 
 
 def touch(path: str) -> None:

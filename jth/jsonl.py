@@ -27,13 +27,17 @@ def lines(file: IO[bytes], length: int | None = None) -> Iterator[bytes | None]:
 
 
 def read_object(file: IO[bytes], name: str) -> dict[str, Any]:
+    if not isinstance(value := read_value(file, name), dict):
+        raise InputError(f"Cannot read {name}: expected one JSON object.")
+    return value
+
+
+def read_value(file: IO[bytes], name: str) -> Any:
     content = file.read(MAX_LINE_BYTES + 1)
     try:
         if len(content) > MAX_LINE_BYTES:
             raise ValueError("it is larger than 32 MiB")
         value = parse(content.decode("utf-8-sig"), _MAX_NESTING)
-        if not isinstance(value, dict):
-            raise ValueError("expected one JSON object")
     except ValueError as error:
         raise InputError(
             f"Cannot read {name}: {'it is not UTF-8' if isinstance(error, UnicodeError) else error}."

@@ -76,6 +76,9 @@ class Source(Struct):
     text: str
     occurred_at: datetime | None
     session_id: str | None
+    # For a document: its file and line, and a digest of the statement that stood there.
+    location: str | None
+    fingerprint: str | None
 
 
 class Relation(Struct):
@@ -326,3 +329,65 @@ class Resumption(Struct):
     commits_since: int | None = None
     commits_dropped: int | None = None
     uncommitted_files: int | None = None
+
+
+class ImportedNote(Struct):
+    """`source` is its file and line. It has no id in a preview."""
+
+    id: str | None
+    content: str
+    source: str
+    fingerprint: str
+
+
+class Skipped(Struct):
+    path: str
+    reason: str
+
+
+class NotesImport(Struct):
+    """`results` are the new statements. `changed` and `vanished` are earlier ones that their file no longer has."""
+
+    applied: bool
+    submission_id: str | None = None
+    files: list[str] = []
+    results: list[ImportedNote] = []
+    known: int = 0
+    changed: list[ImportedNote] = []
+    vanished: list[ImportedNote] = []
+    skipped: list[Skipped] = []
+
+
+class ExportImport(Struct):
+    applied: bool
+    mode: str
+    counts: dict[str, int]
+    added: int | None = None
+    known: int | None = None
+
+
+class Backfill(Struct):
+    applied: bool
+    transcripts: int
+    declarations: int = 0
+    missed: int = 0
+    stored: int = 0
+    held: int = 0
+    extraction_jobs: list[str] = []
+
+
+class Output(Struct):
+    batch: int
+    model: str
+    raw: str
+    finish_reason: str | None
+    usage: Any
+    created_at: datetime
+
+
+class Problem(Struct):
+    path: str
+    error: str
+    value: Any
+    action: str | None
+    reason: str | None

@@ -87,15 +87,20 @@ def workspace(folder: str, *, exact: bool = False) -> Workspace:
 
 def head(folder: str) -> tuple[str | None, str | None]:
     """The branch and the commit. Either is None where there is none."""
-    return git(folder, "symbolic-ref", "--quiet", "--short", "HEAD"), git(
-        folder, "rev-parse", "--quiet", "--verify", "HEAD"
-    )
+    branch = git(folder, "symbolic-ref", "--quiet", "HEAD")
+    return branch and branch.removeprefix("refs/heads/"), git(folder, "rev-parse", "--quiet", "--verify", "HEAD")
 
 
-def git(folder: str, *arguments: str) -> str | None:
+def ignored(folder: str, paths: list[str]) -> set[str]:
+    """Those of these relative paths that git ignores."""
+    found = git(folder, "check-ignore", "--stdin", "-z", stdin="\0".join(paths)) if paths else None
+    return set((found or "").split("\0")) - {""}
+
+
+def git(folder: str, *arguments: str, stdin: str = "") -> str | None:
     """Git's output, or None where it fails or is not installed."""
     try:
-        done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True, stdin=subprocess.DEVNULL)
+        done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True, input=os.fsencode(stdin))
     except FileNotFoundError:
         return None
     return None if done.returncode else os.fsdecode(done.stdout).rstrip("\n")

@@ -34,12 +34,21 @@ class EmbeddingSettings:
 
 
 @dataclass(frozen=True)
+class ExtractionSettings:
+    base_url: str = field(repr=False)
+    api_key: str | None = field(repr=False)
+    model: str | None
+    timeout_ms: int
+
+
+@dataclass(frozen=True)
 class Settings:
     profile: Profile
     database_url: str | None = field(repr=False)
     pg_data_dir: str | None
     pg_bin_dir: str | None
     embedding: EmbeddingSettings | None
+    extraction: ExtractionSettings | None
     values: dict[str, str] = field(repr=False)
 
     def accepts(self, settings_file: str, overrides: dict[str, str]) -> bool:
@@ -72,6 +81,7 @@ def parse(profile: Profile, values: dict[str, str]) -> Settings:
         pg_data_dir=values.get("JTH_PG_DATA_DIR") or None,
         pg_bin_dir=values.get("JTH_PG_BIN_DIR") or None,
         embedding=_embedding(values),
+        extraction=_extraction(values),
         values=values,
     )
 
@@ -95,7 +105,9 @@ def _embedding(values: dict[str, str]) -> EmbeddingSettings | None:
     if model.lower() == "none":
         return None
     if base_url:
-        _check_endpoint(base_url, model, api_key)
+        _check_endpoint("EMBEDDING", base_url, api_key)
+        if not model:
+            raise InputError("EMBEDDING_BASE_URL is set, so EMBEDDING_MODEL must name one of its models.")
     elif model not in ("", LOCAL_MODEL):
         raise InputError(
             f"EMBEDDING_MODEL is {model!r}, but EMBEDDING_BASE_URL is not set. Set it, or remove "
@@ -115,18 +127,26 @@ def _embedding(values: dict[str, str]) -> EmbeddingSettings | None:
     )
 
 
-def _check_endpoint(base_url: str, model: str, api_key: str | None) -> None:
+def _extraction(values: dict[str, str]) -> ExtractionSettings | None:
+    base_url, api_key, model = (values.get(f"JTH_EXTRACT_{name}") or None for name in ("BASE_URL", "API_KEY", "MODEL"))
+    if base_url is None:
+        return None
+    _check_endpoint("JTH_EXTRACT", base_url, api_key)
+    return ExtractionSettings(
+        base_url.rstrip("/"), api_key, model, _positive(values, "JTH_EXTRACT_TIMEOUT_MS") or 180_000
+    )
+
+
+def _check_endpoint(prefix: str, base_url: str, api_key: str | None) -> None:
     try:
         url = urlsplit(base_url)
         is_valid = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
     except ValueError:
         is_valid = False
     if not is_valid:
-        raise InputError("EMBEDDING_BASE_URL must be an http:// or https:// address, such as https://host/v1.")
-    if not model:
-        raise InputError("EMBEDDING_BASE_URL is set, so EMBEDDING_MODEL must name one of its models.")
+        raise InputError(f"{prefix}_BASE_URL must be an http:// or https:// address, such as https://host/v1.")
     if api_key and not (api_key.isascii() and api_key.isprintable()):
-        raise InputError("EMBEDDING_API_KEY holds a character that cannot be sent in a header.")
+        raise InputError(f"{prefix}_API_KEY holds a character that cannot be sent in a header.")
 
 
 def _positive(values: dict[str, str], name: str) -> int | None:

@@ -19,6 +19,13 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
+def as_markdown(text: str) -> str:
+    """On one line, and with nothing in it that Markdown would act on."""
+    return printable(
+        re.sub(r"[\\`*\[\]<>&~|]|(?<!\w)_|_(?!\w)|^[-+#]|(?<=\d)[.)](?= )", r"\\\g<0>", " ".join(text.split()))
+    )
+
+
 def cut(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 

@@ -19,7 +19,10 @@ FILES = {
     "README.md": "\ufeff# Installation\r\n安装说明\r\n",
     "package.json": '{"engines": {"node": "22"}, "private": true, "a.b": [{"port": 8080}]}',
     "pyproject.toml": "[tool.ruff]\nline-length = 120\n",
-    "config.yaml": "db:\n  port: 5432\n",
+    "config.yaml": "db:\n  port: 5432\non: {push: no}\nodd: !!timestamp x\n",
+    "docs/说明.md": "",
+    ".gitignore": ".env",
+    ".env": "",
     "broken.json": "{",
     "src/old.py": "",
 }
@@ -56,6 +59,10 @@ def outcome(memory, text, **options):
                 "In pyproject.toml, tool.ruff.line-length is 120",
                 "config.yaml 中的 db.port 是 5432",
                 "git is on PATH",
+                "on.push in config.yaml is no",
+                "docs/说明.md 存在",
+                "The port in config.yaml is 5432",
+                "文件 src/old.py 包含所有的工具函数",
                 "git 在 PATH 中",
                 "Old logic lives in src/old.py.",
                 "README.md contains the install steps",
@@ -71,7 +78,6 @@ def outcome(memory, text, **options):
                 "gone.md contains 'x'",
                 "db.port in config.yaml is 6432",
                 "private in package.json is 1",
-                "db.host in config.yaml is 'x'",
                 "no-such-program is on the PATH",
             ],
         ),
@@ -82,6 +88,8 @@ def outcome(memory, text, **options):
                 "Releases are cut on Tuesdays.",
                 "New logic goes in src/new.py.",
                 "A cache exists.",
+                "origin/main exists",
+                "Never commit .env to git",
                 "the file ../x exists",
                 "the file /etc/passwd contains 'root'",
             ],
@@ -97,6 +105,10 @@ def test_a_declared_check(world, memory):
     assert outcome(memory, "Node 22.", check=json.dumps(check)) == "passed"
     assert outcome(memory, "The docs say how to use it.", check="README.md contains Usage") == "violated"
     assert outcome(memory, "The file yarn.lock exists.", project="web") == "uncheckable"
+    assert outcome(memory, "The docs say how to use it.", check="README.md contains Installation") == "passed"
+    assert "fails here already" in memory.remember("The file yarn.lock exists.").warnings[0]
+    with pytest.raises(InputError, match="credential"):
+        memory.remember("It logs in.", check=check | {"key": "db.password", "value": "swordfish"})
     held = Conversation(world).state(memory, "The build works.", check={"type": "shell", "run": "touch x"})
     assert (held.claim_status, "the check is malformed" in held.reason) == ("candidate", True)
 
@@ -254,7 +266,13 @@ def test_tidy_proposes_and_changes_nothing_until_told(world, memory):
     session = Conversation(world)
     session.start()
     memory.remember("The project uses Redis for sessions.")
-    memory.remember("For sessions we use Redis")
+    memory.remember("We use Redis for sessions")
+    for opposites in (
+        ("Tax calls billing", "Billing calls tax"),
+        ("Node >= 18", "Node < 18"),
+        ("前端调用后端", "后端调用前端"),
+    ):
+        memory.remember_many(map(Statement, opposites))
     memory.remember("The file yarn.lock exists.")
     memory.remember("An old fact is left alone.")
     session.declare(memory, item("A guess.", basis="agent_inference"))

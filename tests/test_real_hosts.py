@@ -347,3 +347,15 @@ def test_a_claude_code_session_stays_with_its_project_and_hears_slash_commands(w
     claude.turn(f"/fix the build. {RULE}", {"shell": "cd vendor"}, says(item(RULE), item("Always deploy on Fridays.")))
     world.jth("memo", "work")
     assert contents(world.jth("memo", "list")) == [RULE]
+
+
+def test_backfill_takes_in_what_the_hooks_missed_and_nothing_twice(world, host):
+    first = host.turn(RULE, says(item(RULE)))
+    world.jth("pause")
+    host.turn(RELEASES, {"shell": "ls"}, says(item(RELEASES)), resume=first.session)
+    world.jth("memo", "work")
+
+    outcome = world.jth("memo", "backfill", "--apply")
+    assert (outcome["declarations"], outcome["missed"]) == (2, 1)
+    assert contents(world.jth("memo", "list")) == [RELEASES, RULE]
+    assert world.value("SELECT count(*) FROM jt_memo.submissions") == 2

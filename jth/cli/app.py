@@ -17,6 +17,7 @@ from jth.resident import client
 from jth.text import printable
 
 if TYPE_CHECKING:
+    from jth.memory import Memory
     from jth.settings import Settings
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -57,6 +58,12 @@ class App:
         return client.call(
             self.profile, {"method": method, "caller": client.caller(self.located[1]), "arguments": arguments}
         )
+
+    def memory(self, *, background: bool = True) -> "Memory":
+        """The library in this process, for commands that stream files or take long."""
+        from jth.api import connect
+
+        return connect(self.env_file, folder=self.folder, background=background)
 
     def show(self, result: Any, view: str = "fields") -> None:
         """Print a result: as JSON, or on a terminal with the function of that name in `views`."""
@@ -142,6 +149,7 @@ PAGE = (
     click.Option(["--limit"], type=click.IntRange(min=1), default=50, show_default=True, help="How many to show."),
     click.Option(["--offset"], type=click.IntRange(min=0), default=0, help="How many to pass over."),
 )
+EXTRACT = click.Option(["--extract", "--legacy"], is_flag=True, help="Call the second model of JTH_EXTRACT_BASE_URL.")
 REASON = click.Option(["--reason"], required=True, help="Why. It is kept with the decision.")
 
 root = group("jth", "Long-term memory for coding agents. Start with `jth init` in a project.")

@@ -1,6 +1,5 @@
 """Commands that keep memory true."""
 
-import re
 import sys
 import time
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import click
 
 from jth.cli.app import SELECTORS, App, Time, command, memo
-from jth.text import printable
+from jth.text import as_markdown
 
 
 @command(memo, "jth memo verify", *SELECTORS)
@@ -64,7 +63,4 @@ def digest(app: App, form: str | None, **options: Any) -> None:
             if count:
                 click.echo(f"\n### {what.capitalize()} ({count:,})\n")
             for event in day[what]:
-                text = re.sub(
-                    r"[\\`*_\[\]<>&#~|]|^[-+]|(?<=\d)[.)](?= )", r"\\\g<0>", " ".join(event["content"].split())
-                )
-                click.echo(f"- {printable(text)} (`{event['id'][:8]}`)")
+                click.echo(f"- {as_markdown(event['content'])} (`{event['id'][:8]}`)")

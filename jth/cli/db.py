@@ -45,6 +45,30 @@ def stop(app: App) -> None:
     app.show({"server_stopped": stopped, "resident_processes_stopped": residents})
 
 
+@command(db, "jth db backup")
+@click.argument("file", required=False)
+@click.option("--output", metavar="FILE", help="The same as FILE. The default is under backups/ in the data folder.")
+def backup(app: App, file: str | None, output: str | None) -> None:
+    """Dump jth's tables with pg_dump."""
+    from jth.db import backup
+
+    app.show({"path": backup.backup(app.settings, file or output)})
+
+
+@command(db, "jth db restore ~/.jth/backups/jth-20270131-090000-000000.dump")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False))
+@click.option("--force", "--yes", is_flag=True, help="Replace memory that is there, after backing it up.")
+def restore(app: App, file: str, force: bool) -> None:
+    """Put a backup in place of jth's tables."""
+    from jth.db import backup, migrate
+    from jth.resident import control
+
+    control.stop_all(app.profile)
+    earlier = backup.restore(app.settings, file, overwrite=force)
+    migrate.migrate(app.settings)
+    app.show({"restored": file, "backup_of_replaced": earlier})
+
+
 @command(db, "jth db viewer")
 @click.option("--rotate", is_flag=True, help="Give it a new password.")
 @click.option("--disable", is_flag=True, help="Lock it out, and close the TCP port.")

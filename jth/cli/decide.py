@@ -8,6 +8,7 @@ import click
 from jth.cli.app import PAGE, REASON, SELECTORS, App, command, group, memo
 
 ID = click.argument("id")
+BATCH = click.Option(["--submission"], metavar="ID", help="All of this submission's candidates instead.")
 
 review = group("review", "Approve or reject candidates.")
 memo.add_command(review)
@@ -20,8 +21,8 @@ def list_(app: App, **options: Any) -> None:
     app.show(app.call("review_list", **options), "entries")
 
 
-@command(review, 'jth memo review approve 4f2a9c1b --reason "checked" --evidence docs/deploy.md', REASON)
-@ID
+@command(review, 'jth memo review approve 4f2a9c1b --reason "checked" --evidence docs/deploy.md', REASON, BATCH)
+@click.argument("id", required=False)
 @click.option("--evidence", metavar="REF", required=True, help="What the approval rests on.")
 @click.option("--apply-change", is_flag=True, help="Also carry out a correction that was held with it.")
 def approve(app: App, **options: Any) -> None:
@@ -29,8 +30,8 @@ def approve(app: App, **options: Any) -> None:
     app.show(app.call("approve", **options), "decision")
 
 
-@command(review, 'jth memo review reject 4f2a9c1b --reason "a guess"', REASON)
-@ID
+@command(review, 'jth memo review reject 4f2a9c1b --reason "a guess"', REASON, BATCH)
+@click.argument("id", required=False)
 def reject(app: App, **options: Any) -> None:
     """Make an entry rejected. No search finds it again."""
     app.show(app.call("reject", **options), "decision")

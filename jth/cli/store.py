@@ -41,9 +41,7 @@ def remember(app: App, text: str | None, file: IO[bytes] | None, **options: Any)
     import shutil
     import tempfile
 
-    from jth.api import connect
-
-    with connect(app.env_file) as memory, tempfile.TemporaryFile() as copy:
+    with app.memory() as memory, tempfile.TemporaryFile() as copy:
         if not file.seekable():
             shutil.copyfileobj(file, copy)
             copy.seek(0)

@@ -5,16 +5,19 @@ from typing import Any
 
 import click
 
-from jth.cli.app import SELECTORS, App, command, group, memo, root
+from jth.cli.app import EXTRACT, SELECTORS, App, command, group, memo, root
 
 project = group("project", "List and rename projects.")
 root.add_command(project)
 
 
-@command(memo, "jth memo work")
+@command(memo, "jth memo work", EXTRACT)
 @click.option("--index", is_flag=True, expose_value=False, help="Store and embed what waits (the default).")
-def work(app: App) -> None:
+def work(app: App, extract: bool) -> None:
     """Wait until the spool and every due job are done."""
+    if extract:
+        with app.memory() as memory:
+            memory.extract()
     app.show(app.call("work"), "status")
 
 
@@ -26,14 +29,22 @@ def status(app: App, **options: Any) -> None:
     app.show(app.call("status", **options), "status")
 
 
-@command(memo, "jth memo retry --all")
+@command(memo, "jth memo retry --all", EXTRACT)
 @click.argument("id", required=False)
 @click.option("--all", "every", is_flag=True, help="Every failed and partial job.")
-def retry(app: App, id: str | None, every: bool) -> None:
+@click.option("--model", help="With --extract: another model than it was sent with.")
+@click.option("--timeout-ms", type=click.IntRange(1, 10**9), help="With --extract: another time-out.")
+def retry(app: App, id: str | None, every: bool, extract: bool, **overrides: Any) -> None:
     """Queue a failed or partial job again."""
     if (id is not None) == every:
         raise click.UsageError("Give either a job's id or --all.")
-    app.show(app.call("retry", id=id))
+    if extract:
+        with app.memory() as memory:
+            app.show({"retried": memory.retry_extraction(id, **overrides)})
+    elif any(overrides.values()):
+        raise click.UsageError("--model and --timeout-ms go with --extract.")
+    else:
+        app.show(app.call("retry", id=id))
 
 
 @command(memo, "jth memo reindex", *SELECTORS)
@@ -53,10 +64,8 @@ def stats(app: App, **options: Any) -> None:
 @command(memo, "jth memo doctor")
 def doctor(app: App) -> None:
     """Check the stored data. Repairs nothing."""
-    from jth.api import connect
-
     # Not by way of the resident process, which would start by writing whatever waits.
-    with connect(app.env_file, background=False) as memory:
+    with app.memory(background=False) as memory:
         report = memory.doctor()
     app.show(report, "report")
     sys.exit(0 if report.ok else 1)

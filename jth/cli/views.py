@@ -24,7 +24,7 @@ _COLOURS = {
     **dict.fromkeys(("error", "failed", "rejected", "deadend", "violated"), "red"),
     **dict.fromkeys(("superseded", "expired", "archived", "pending"), "dim"),
 }
-_SPEAKERS = {"user": "The person", "assistant": "The assistant", "tool": "A tool"}
+_SPEAKERS = {"user": "The person", "assistant": "The assistant", "tool": "A tool", "document": "A document"}
 # From the side of the later entry, and from that of the earlier one.
 _RELATIONS = {
     "correction": ("corrects", "corrected by"),
@@ -82,7 +82,11 @@ def card(entry: Result) -> View:
     for source in entry.get("sources", ()):
         parts += [
             "",
-            Text(f"{_SPEAKERS[source['role']]}, {_time(source['occurred_at']) or 'undated'}", "dim"),
+            Text(
+                f"{_SPEAKERS[source['role']]},"
+                f" {_time(source['occurred_at']) or printable(source['location'] or 'undated')}",
+                "dim",
+            ),
             Padding(_quoted(source), (0, 2)),
         ]
     history = [(each["recorded_at"], _relation(each, entry["id"])) for each in entry.get("relations", ())]
@@ -132,6 +136,22 @@ def conflicts(result: Result) -> View:
         yield 'Settle one with `jth memo forget ID --reason "…"`, or `jth memo conflicts --dismiss ID ID` if both hold.'
     else:
         yield "No conflicts."
+
+
+def notes(result: Result) -> View:
+    rows = [
+        (what, _text(each["source"]), _text(each["content"]))
+        for what, key in (("new", "results"), ("changed", "changed"), ("vanished", "vanished"))
+        for each in result[key][:50]
+    ]
+    rows += [("skipped", _text(each["path"]), _text(each["reason"], "yellow")) for each in result["skipped"]]
+    if rows:
+        yield _table(("", "source", "statement"), rows)
+    yield f"{counted(len(result['files']), 'file')}: {len(result['results']):,} new, {result['known']:,} known."
+    if batch := result["submission_id"]:
+        yield f"They are candidates. `jth memo review approve --submission {batch[:8]}` accepts them all."
+    elif result["results"]:
+        yield "Nothing was written. Add --apply to store them as candidates."
 
 
 def verdicts(result: Result) -> View:

@@ -164,11 +164,16 @@ def insert(connection: Connection, table: str, rows: list[dict[str, Any]], *, sk
 
 def connect(settings: Settings, *, create: bool = False) -> Connection:
     """A bare connection. A server that jth manages is started first, and with `create` also made."""
+    where = "at JTH_DATABASE_URL" if settings.database_url else "that jth runs"
+    return connect_to(server_parameters(settings, create=create), where)
+
+
+def server_parameters(settings: Settings, *, create: bool = False) -> dict[str, Any]:
     if settings.database_url:
-        return connect_to(url_parameters(settings.database_url), "at JTH_DATABASE_URL")
+        return url_parameters(settings.database_url)
     from jth.db.server import Server
 
-    return connect_to(Server(settings).ready(create=create), "that jth runs")
+    return Server(settings).ready(create=create)
 
 
 def connect_to(parameters: dict[str, Any], where: str) -> Connection:

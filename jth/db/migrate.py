@@ -7,7 +7,7 @@ import psycopg
 from psycopg import sql
 from psycopg.conninfo import make_conninfo
 
-from jth.db import schema
+from jth.db import backup, schema
 from jth.db.connection import Connection, connect, scalar, translated_errors
 from jth.errors import DatabaseError
 from jth.settings import Settings
@@ -24,6 +24,8 @@ def migrate(settings: Settings) -> bool:
         if schema.revision(connection) == schema.REVISIONS[-1]:
             return False
         _require_capable_server(connection)
+        if not settings.database_url and backup.holds_data(settings):
+            backup.backup(settings)
         _upgrade(connection)
     return True
 

@@ -98,7 +98,7 @@ table(
     "submissions",
     "Everything that was handed in: one declaration, or one batch of statements.",
     key(Uuid, "For a declaration, derived from its host, session, turn and block."),
-    choice("kind", "declaration remember reindex", "What was handed in."),
+    choice("kind", "declaration remember import extraction reindex", "What was handed in."),
     origin(),
     column("host", Text, "The agent host.", null=True),
     column("session_id", Text, "The conversation it came from.", null=True, index=True),
@@ -112,7 +112,7 @@ table(
 )
 table(
     "entries",
-    "Statements. Rows change only when one is erased or a project is renamed; see entry_states.",
+    "Statements. Only erasing, renaming a project and a new check change a row.",
     key(Uuid, "The entry's id."),
     column("number", BigInteger, "Counts up in the order of recording.", sa.Identity(), unique=True),
     column("content", Text, "The statement, with secrets masked. Empty once erased."),
@@ -125,7 +125,7 @@ table(
     column("source_session_id", Text, "The conversation it came from.", null=True),
     choice(
         "basis",
-        "user_statement user_confirmed tool_observation assistant_proposal agent_inference",
+        "user_statement user_confirmed tool_observation assistant_proposal agent_inference document",
         "What it rests on.",
     ),
     choice("initial_status", "asserted verified observed candidate", "Its claim status before any review."),
@@ -157,12 +157,53 @@ table(
     column("reason", Text, "Why it was held.", null=True),
 )
 table(
+    "intake_problems",
+    "What a submission could not take, for `jth memo recover`.",
+    link("submission_id", "submissions", "The submission.", primary_key=True),
+    column("path", Text, "Where in it.", primary_key=True),
+    column("batch", Integer, "The batch, for an extraction.", null=True),
+    column("error", Text, "Why it could not be taken."),
+    column("value", Text, "The masked JSON of what stood there."),
+    column("action", Text, "How it was settled: replace or dismiss.", null=True),
+    column("reason", Text, "Why.", null=True),
+    column("mend_hash", Text, "A digest of the mend, so that sending it again changes nothing.", null=True),
+)
+table(
+    "extractions",
+    "Conversations that were handed to a second model.",
+    link("id", "submissions", "The submission, and its job.", primary_key=True),
+    column("content_hash", Text, "SHA-256 of what was sent."),
+    column("audience", JSONB, "The session, projects and businesses that its items are for."),
+    column("review", Boolean, "Whether every item is held for review."),
+    column("endpoint_key", Text, "A digest of the endpoint that alone may get it."),
+    column("model", Text, "The model."),
+    column("timeout_ms", Integer, "How long one answer may take."),
+)
+table(
+    "extraction_batches",
+    "The masked parts of a conversation that the model has yet to read, or that a problem may need.",
+    link("submission_id", "submissions", "The extraction.", primary_key=True),
+    column("batch", Integer, "The part's number, from 0.", primary_key=True),
+    column("messages", Text, "Its messages, as JSON."),
+)
+table(
+    "extraction_outputs",
+    "The model's answers, saved before they are parsed.",
+    link("submission_id", "submissions", "The extraction.", primary_key=True),
+    column("batch", Integer, "The part that it answers.", primary_key=True),
+    column("model", Text, "The model.", primary_key=True),
+    column("raw", Text, "The answer, masked."),
+    column("finish_reason", Text, "Why the model stopped.", null=True),
+    column("usage", JSONB, "The tokens that the endpoint reported.", null=True),
+    column("created_at", Time, "When it arrived.", server_default=sa.func.now()),
+)
+table(
     "messages",
     "The cited parts of conversations: up to 16,000 characters around a quote, masked.",
     key(Uuid, "Derived from the session, the message and the part, so that entries share it."),
     column("session_id", Text, "The conversation.", null=True),
-    column("host_message_id", Text, "The host's id for the message.", null=True),
-    choice("role", "user assistant tool", "Who wrote it."),
+    column("host_message_id", Text, "The host's id for the message, or a document's file and line.", null=True),
+    choice("role", "user assistant tool document", "Who wrote it."),
     column("text", Text, "The message, or the part around the quote."),
     column("occurred_at", Time, "When it was written.", null=True),
     role("owner", "The database role whose conversation it is."),

@@ -88,6 +88,13 @@ def enable(settings: Settings, *, rotate: bool) -> Viewer:
         return Viewer(host, int(place["PGPORT"]), info.dbname, ROLE, jdbc_url, path, warnings, refused)
 
 
+def grant_again(connection: Connection, settings: Settings) -> None:
+    """After a restore has made the schemas anew."""
+    has_role = scalar(connection, "SELECT true FROM pg_roles WHERE rolname = %s", [ROLE])
+    if has_role and os.path.exists(settings.profile.path("gui-connection.env")):
+        _run(connection, _grants(connection))
+
+
 def disable(settings: Settings) -> dict[str, object]:
     with translated_errors(), connect(settings) as connection:
         exists = scalar(connection, "SELECT true FROM pg_roles WHERE rolname = %s", [ROLE])
@@ -144,14 +151,7 @@ def _restart(server: Server) -> None:
 def _statements(connection: Connection, password: str, *, exists: bool, is_ours: bool) -> list[str]:
     """The password appears only as its SCRAM verifier, so that the SQL can be printed and logged."""
     verifier = connection.pgconn.encrypt_password(password.encode(), ROLE.encode(), b"scram-sha-256").decode()
-    owner = scalar(connection, "SELECT pg_get_userbyid(relowner) FROM pg_class WHERE oid = 'jt_memo.entries'::regclass")
-    names = {
-        "role": sql.Identifier(ROLE),
-        "database": sql.Identifier(connection.info.dbname),
-        "owner": sql.Identifier(owner),
-    }
-    statements = [f"{'ALTER' if exists else 'CREATE'} ROLE {ROLE} LOGIN PASSWORD '{verifier}'"]
-    statements += (sql.SQL(grant).format(**names).as_string(connection) for grant in _GRANTS)
+    statements = [f"{'ALTER' if exists else 'CREATE'} ROLE {ROLE} LOGIN PASSWORD '{verifier}'", *_grants(connection)]
     if is_ours:  # on someone else's server, other roles may rely on these
         statements += [
             f"REVOKE TEMPORARY ON DATABASE {DATABASE} FROM PUBLIC",
@@ -161,6 +161,13 @@ def _statements(connection: Connection, password: str, *, exists: bool, is_ours:
             f"REVOKE EXECUTE ON FUNCTION {name} FROM PUBLIC" for (name,) in connection.execute(_OPEN_FUNCTIONS)
         )
     return statements
+
+
+def _grants(connection: Connection) -> list[str]:
+    owner = scalar(connection, "SELECT pg_get_userbyid(relowner) FROM pg_class WHERE oid = 'jt_memo.entries'::regclass")
+    names = {"role": ROLE, "database": connection.info.dbname, "owner": owner}
+    quoted = {key: sql.Identifier(name) for key, name in names.items()}
+    return [sql.SQL(grant).format(**quoted).as_string(connection) for grant in _GRANTS]
 
 
 def _run(connection: Connection, statements: list[str]) -> str | None:

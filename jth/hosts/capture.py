@@ -16,7 +16,7 @@ import msgspec
 
 from jth import files
 from jth.errors import DatabaseError
-from jth.hosts import NAMES, spool
+from jth.hosts import NAMES, spool, transcripts
 from jth.memo import declare, sessions
 from jth.memo.drafts import Message, Place
 from jth.memo.evidence import Origin
@@ -40,8 +40,16 @@ class Reader(Protocol):
     def locate(self, session_id: str, recorded_path: str | None) -> str | None: ...
 
     def messages(
-        self, file: IO[bytes], recorded_path: str | None, length: int | None, turn_id: str | None
+        self,
+        file: IO[bytes],
+        recorded_path: str | None,
+        length: int | None,
+        turn_id: str | None,
+        *,
+        inherits: bool = True,
     ) -> Iterator[Message]: ...
+
+    def past_sessions(self) -> Iterator[tuple[str, str, str]]: ...
 
     def parent_session(self, path: str) -> str | None: ...
 
@@ -104,7 +112,7 @@ def take(
 
 def _opened(stack: ExitStack, path: str | None) -> IO[bytes] | None:
     try:
-        return stack.enter_context(open(path, "rb")) if path else None
+        return stack.enter_context(transcripts.opened(path)) if path else None
     except (FileNotFoundError, PermissionError):
         return None
 

@@ -45,8 +45,8 @@ class Section(NamedTuple):
 # A string stands for a whole file that is jth's own.
 Change = str | Section | list[Setting | Member]
 
-_BEGIN, _END = "<!-- jth:begin -->", "<!-- jth:end -->"
-_SECTION = re.compile(rf"(?:\r?\n)?{_BEGIN}.*?{_END}(?:\r?\n)?", re.DOTALL)
+SECTION_BEGIN, SECTION_END = "<!-- jth:begin -->", "<!-- jth:end -->"
+_SECTION = re.compile(rf"(?:\r?\n)?{SECTION_BEGIN}.*?{SECTION_END}(?:\r?\n)?", re.DOTALL)
 
 
 def applied(name: str, text: str | None, change: Change, previous: Previous) -> str:
@@ -54,7 +54,7 @@ def applied(name: str, text: str | None, change: Change, previous: Previous) -> 
     if isinstance(change, str):
         return change
     if isinstance(change, Section):
-        block = f"{_BEGIN}\n{change.text}\n{_END}\n"
+        block = f"{SECTION_BEGIN}\n{change.text}\n{SECTION_END}\n"
         if text and block in text.replace("\r\n", "\n"):
             return text
         rest = _without_section(text or "")

@@ -1,9 +1,13 @@
 """What reading any host's transcript has in common."""
 
+import io
 import json
 import logging
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import IO, Any
 
@@ -20,11 +24,33 @@ _INSTRUCTION_FILE = re.compile(r"\b(?:(?:AGENTS|CLAUDE|SKILL)(?:\.override|\.loc
 log = logging.getLogger(__name__)
 
 
+@contextmanager
+def opened(path: str, *, for_one_pass: bool = False) -> Iterator[IO[bytes]]:
+    """Codex compresses old rollouts. To be read more than once, one is unpacked into a nameless file."""
+    with open(path, "rb") as file:
+        if not path.endswith(".zst"):
+            yield file
+            return
+        import zstandard
+
+        try:
+            with zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True) as stream:
+                if for_one_pass:
+                    yield io.BufferedReader(stream)
+                    return
+                with tempfile.TemporaryFile() as unpacked:
+                    shutil.copyfileobj(stream, unpacked)
+                    unpacked.seek(0)
+                    yield unpacked
+        except zstandard.ZstdError as error:
+            raise InputError(f"Cannot unpack {path}: {error}.") from None
+
+
 def records(file: IO[bytes], length: int | None, marks: tuple[bytes, ...]) -> Iterator[dict[str, Any]]:
     """The JSON objects on those lines that hold one of the marks. A line that cannot be read is passed over."""
     for line in jsonl.lines(file, length):
         if line is None:
-            log.warning("Skipped a line over 32 MiB in %s", file.name)
+            log.warning("Skipped a line over 32 MiB in %s", getattr(file, "name", "a transcript"))
         elif any(mark in line for mark in marks):
             try:
                 record = json.loads(line.decode("utf-8-sig", "replace"))

@@ -5,7 +5,6 @@ import os
 import shutil
 import tomllib
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -138,11 +137,15 @@ class Checker:
     def _parse(self, real: str, path: str) -> Any:
         import yaml
 
+        def plain_yaml(text: str) -> Any:
+            """Every scalar as it is spelled: YAML 1.1 would read `on` as true, and 12:30 as a number."""
+            return yaml.load(text, yaml.BaseLoader)
+
         parsers: dict[str, Callable[[str], Any]] = {
             ".json": json.loads,
             ".toml": tomllib.loads,
-            ".yaml": yaml.safe_load,
-            ".yml": yaml.safe_load,
+            ".yaml": plain_yaml,
+            ".yml": plain_yaml,
         }
         if (parse := parsers.get(os.path.splitext(path)[1].lower())) is None:
             raise _UnreadableError(f"{path} is not a JSON, TOML or YAML file")
@@ -171,9 +174,15 @@ def _look_up(document: Any, key: str) -> Any:
 
 
 def _is_same(found: Any, expected: Any) -> bool:
-    """A statement does not say whether 8080 is a number or a string, so a scalar also matches its spelling."""
-    if isinstance(expected, str) and found is not UNSET and not isinstance(found, str | dict | list):
-        with suppress(ValueError, RecursionError):
-            expected = json.loads(expected.lower())
-        found = found if isinstance(found, int | float | None) else str(found)  # TOML and YAML have dates
-    return bool(found == expected and isinstance(found, bool) == isinstance(expected, bool))
+    """Scalars are compared as they are spelled, since a statement does not say whether 8080 is a number."""
+    if isinstance(expected, dict):
+        is_alike = isinstance(found, dict) and found.keys() == expected.keys()
+        return is_alike and all(_is_same(found[name], inner) for name, inner in expected.items())
+    if isinstance(expected, list):
+        return isinstance(found, list) and len(found) == len(expected) and all(map(_is_same, found, expected))
+    return found is not UNSET and not isinstance(found, dict | list) and _spelled(found) == _spelled(expected)
+
+
+def _spelled(scalar: Any) -> str:
+    text = "null" if scalar is None else str(scalar)
+    return text.lower() if text.lower() in ("true", "false") else text

@@ -1,20 +1,22 @@
 """Deriving a statement's checks: from what was declared, from its plain wording, and from the files it names."""
 
-import json
 import os
 import re
 from typing import Any
 
 import msgspec
 
+from jth import jsonl, repository
 from jth.errors import InputError
+from jth.masking import MASK, mask
 from jth.memo import checks
 from jth.memo.checks import Check, Checker
 from jth.memo.drafts import Draft, Place
 
 _MAX_ANCHORS = 5
 _PARTS = {
-    "FILE": r"(?P<is_file>(?:the )?file |文件 ?)?`?(?P<path>[A-Za-z0-9_.~@+/-]+?)`?(?: ?(?:file|文件))?",
+    "FILE": r"(?P<is_file>(?:the )?file |文件 ?)?`?"
+    r"(?P<path>[A-Za-z0-9_.~@+/-]+?|[\w./-]+?\.[a-z]{1,5})`?(?: ?(?:file|文件))?",
     "TEXT": r"""(?:the (?:text|string|word|line) |文本|字符串)?"""
     r"""(?:["'`“‘「](?P<quoted>[^"`“”「」]+)["'`”’」]|(?P<bare>.+?))""",
     "KEY": r"(?:the (?:key |value of )?|键 ?)?[`\"]?(?P<key>[A-Za-z0-9_.@/:-]+?)[`\"]?",
@@ -44,22 +46,27 @@ _SHAPES = [
     }.items()
     for shape in shapes
 ]
-_FILE_NAME = re.compile(r"(?<![\w.@/~+-])[\w.@/+-]{0,200}[./][\w@+-]{1,100}", re.ASCII)
+# Chinese has no spaces, so a name is looked for both with and without the characters that touch it.
+_FILE_NAME = r"(?<![\w.@/~+-])[\w.@/+-]{0,200}[./](?a:[\w@+-]{1,100})"
+_FILE_NAMES = re.compile(_FILE_NAME, re.ASCII), re.compile(_FILE_NAME)
 
 
 def declared(value: Any) -> Check:
     """A check as it was given: an object, its JSON, or a plain statement."""
     if isinstance(value, str) and value.lstrip().startswith("{"):
         try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
+            value = jsonl.parse(value, 8)
+        except ValueError:
             raise InputError("the check is not valid JSON") from None
     if isinstance(value, str):
         compiled = _compiled(value)
         if compiled is None:
             raise InputError('the check must be JSON, or a plain statement such as "README.md contains Installation"')
         value = compiled[0]
-    return checks.validated(value)
+    check = checks.validated(value)
+    if mask(spelled := f"{check.text} {check.key}={check.value if check.key else ''}") != spelled:
+        raise InputError("the check holds something that looks like a credential")
+    return check
 
 
 def attach(drafts: list[Draft], project: str | None, place: Place | None) -> None:
@@ -68,7 +75,13 @@ def attach(drafts: list[Draft], project: str | None, place: Place | None) -> Non
     for draft in drafts:
         if not draft.checks and draft.scope.kind in ("project", "current_task"):
             is_here = draft.scope.kind == "current_task" or project in draft.scope.project_ids
-            draft.checks = msgspec.to_builtins(_implied(draft.content, checker if is_here else None))
+            draft.implied_checks = msgspec.to_builtins(_implied(draft.content, checker if is_here else None))
+    # A file that git ignores, such as .env or a build's output, may rightly be missing from another checkout.
+    anchors = [check["path"] for draft in drafts for check in draft.implied_checks if check["type"] == "file_exists"]
+    if place and (ignored := repository.ignored(place.folder, anchors)):
+        for draft in drafts:
+            if not _compiled(draft.content):
+                draft.implied_checks = [check for check in draft.implied_checks if check["path"] not in ignored]
 
 
 def _implied(statement: str, checker: Checker | None) -> list[Check]:
@@ -79,11 +92,13 @@ def _implied(statement: str, checker: Checker | None) -> list[Check]:
         except InputError:
             return []
         # "utils.py contains helpers" may be loose talk. It counts as a literal only if it is true as one.
-        if is_literal or (checker and check.type != "file_lacks" and checker.run(check).outcome == "passed"):
+        now = checker.run(check) if checker else None
+        is_literal = is_literal and MASK not in statement and not (now and "is missing from" in now.detail)
+        if is_literal or (now and check.type != "file_lacks" and now.outcome == "passed"):
             return [check]
     if checker is None:
         return []
-    named = (name.removeprefix(checker.root + os.sep) for name in _FILE_NAME.findall(statement))
+    named = (name.removeprefix(checker.root + os.sep) for pattern in _FILE_NAMES for name in pattern.findall(statement))
     anchors = (Check("file_exists", os.path.normpath(name)) for name in dict.fromkeys(named) if not os.path.isabs(name))
     return [anchor for anchor in anchors if checker.run(anchor).outcome == "passed"][:_MAX_ANCHORS]
 
@@ -112,8 +127,8 @@ def _compiled(statement: str) -> tuple[dict[str, Any], bool] | None:
             fields |= {"key": parts["key"], "value": text}
         elif text:
             fields["text"] = text
-        is_one_word = not re.search(r"\s", text) and (
-            is_file or (text.isascii() and not (text.isalpha() and text.islower()))
-        )
-        return fields, not text or bool(parts.get("quoted")) or is_one_word or text in ("true", "false")
+        if not text:
+            return fields, is_file or bool(re.search(r"\.[A-Za-z]\w*$", parts["path"]))
+        is_word = re.fullmatch(r"[!-~]+", text) and (is_file or not re.fullmatch(r"[a-z-]+", text))
+        return fields, bool(parts.get("quoted") or is_word) or text in ("true", "false")
     return None

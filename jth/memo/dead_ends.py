@@ -10,11 +10,12 @@ from jth.text import edges, storable
 _MOST_RECENT = 500
 _MIN_TERMS = 2
 # Of the words of the error that a dead end quotes; or, with one more term, of its statement.
-_QUOTED_SHARE, _STATED_SHARE = 0.75, 0.4
+_QUOTED_SHARE, _STATED_SHARE = 0.75, 0.5
 _GENERIC = frozenset(
     term.text
     for term in terms(
-        "error fail failure exit code exception warning traceback because try use work run 错误 失败 报错"
+        "error fail failure exit code exception warning traceback because try use work run test assert call"
+        " file 错误 失败 报错"
     )
 )
 _DEAD_ENDS = f"""

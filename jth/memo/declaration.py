@@ -1,5 +1,6 @@
 """Reading a declaration's JSON into items, each of which stands or falls alone."""
 
+import json
 from datetime import datetime
 from typing import Any, get_args
 
@@ -57,7 +58,7 @@ class Declaration(Struct):
 _FIELD_TYPES = {field.name: field.type for field in msgspec.structs.fields(Item) if field.name != "problems"}
 
 
-def parse(body: str) -> Declaration:
+def parse(body: str, *, is_limited: bool = True) -> Declaration:
     """Never raises: what cannot be read comes back in `problems`."""
     try:
         document = _load(body)
@@ -69,7 +70,8 @@ def parse(body: str) -> Declaration:
             declaration.items.append(_item(raw))
         elif number <= MAX_ITEMS:
             declaration.problems.append(f"item {number} has no `text`")
-    _hold_past_limits(declaration.items)
+    if is_limited:
+        _hold_past_limits(declaration.items)
     used = document.pop("used", None) or []
     declaration.used = [str(reference) for reference in used[:MAX_USED]]
     if len(used) > MAX_USED:
@@ -77,6 +79,12 @@ def parse(body: str) -> Declaration:
     if document and not (declaration.items or used):
         declaration.problems.append("the declaration has neither `items` nor `used`")
     return declaration
+
+
+def problem_with(item: Any) -> str | None:
+    """Why an item on its own is malformed, if it is."""
+    parsed = parse(json.dumps({"items": [item]}))
+    return "; ".join(parsed.problems or parsed.items[0].problems) or None
 
 
 def _load(body: str) -> dict[str, Any]:

@@ -1,16 +1,22 @@
 """Taking in an agent's declaration, however it arrived."""
 
+import json
 import uuid
+from collections.abc import Collection
 from datetime import datetime
 
 from jth.block import MAX_BYTES
 from jth.db.connection import Connection, insert, scalar
 from jth.masking import mask
 from jth.memo import declaration, erasure, evidence, ids, intake, reading, suspects
-from jth.memo.drafts import Actor, Draft
+from jth.memo.drafts import Actor, Draft, Message
 from jth.memo.store import Store
 from jth.records import Receipt
 from jth.text import cut, storable
+
+
+def submission_id(host: str | None, session_id: str, turn_id: str | None, body: str) -> str:
+    return str(uuid.uuid5(intake.NAMESPACE, f"{host}\n{session_id}\n{turn_id}\n{storable(body)}"))
 
 
 def declare(
@@ -22,29 +28,46 @@ def declare(
     host: str | None,
     turn_id: str | None,
     problem: str | None = None,
+    recent: Collection[Message] = (),
+    is_live: bool = True,
+    extracted: bool = False,
+    hold: str | None = None,
 ) -> Receipt:
-    """Store what a declaration's JSON declares. Sending it again changes nothing, and returns the same."""
+    """Store what a declaration's JSON declares. Sending it again changes nothing, and returns the same.
+
+    `recent` is the transcript's end, which is tried first. Only a live session is told what was held. A second
+    model's `extracted` items are not bound by an agent's limits. `hold` is a reason to hold every item.
+    """
     body = storable(body)
-    submission_id = str(uuid.uuid5(intake.NAMESPACE, f"{host}\n{origin.session_id}\n{turn_id}\n{body}"))
-    with store.database.connection() as connection:
-        if known := reading.receipt(connection, submission_id):
-            return known
-        erased = erasure.erased_spans(connection)
-    parsed = declaration.Declaration(problems=[problem]) if problem else declaration.parse(body)
-    drafts, secrets = evidence.bind(parsed.items, transcript and evidence.readable(transcript, erased), origin)
     header = intake.Header(
-        submission_id,
+        submission_id(host, origin.session_id, turn_id, body),
         "declaration",
         Actor("agent", origin.session_id),
         origin.project,
         host,
         turn_id,
-        block=mask(body[:MAX_BYTES], secrets) if parsed.problems else None,
     )
+    with store.database.connection() as connection:
+        if known := reading.receipt(connection, header.id):
+            return known
+        erased = erasure.erased_spans(connection)
+    parsed = (
+        declaration.Declaration(problems=[problem]) if problem else declaration.parse(body, is_limited=not extracted)
+    )
+    drafts, secrets = (
+        evidence.bind(parsed.items, evidence.readable(lambda: recent, erased), origin) if recent else ([], [])
+    )
+    if not recent or any(draft.reasons != item.problems for draft, item in zip(drafts, parsed.items, strict=True)):
+        drafts, secrets = evidence.bind(parsed.items, transcript and evidence.readable(transcript, erased), origin)
+    for draft in drafts if hold else ():
+        draft.reasons.append(str(hold))
+    header = header._replace(block=mask(body[:MAX_BYTES], secrets) if parsed.problems else None)
     with store.database.writing() as (connection, now):
-        if not reading.receipt(connection, submission_id):
-            _commit(store, connection, now, header, parsed, drafts)
-        receipt = reading.receipt(connection, submission_id)
+        if not reading.receipt(connection, header.id):
+            has_news = _commit(store, connection, now, header, parsed, drafts)
+            if has_news and is_live:
+                insert(connection, "notices", [{"submission_id": header.id, "session_id": origin.session_id}])
+        receipt = reading.receipt(connection, header.id)
     assert receipt is not None
     return receipt
 
@@ -56,7 +79,8 @@ def _commit(
     header: intake.Header,
     parsed: declaration.Declaration,
     drafts: list[Draft],
-) -> None:
+) -> bool:
+    """Returns whether there is anything to tell the session."""
     session_id = header.actor.session_id
     problems, uses = list(parsed.problems), []
     for reference in parsed.used:
@@ -67,8 +91,14 @@ def _commit(
     stored = intake.submit(store, connection, now, header._replace(diagnostic="; ".join(problems) or None), drafts)
     insert(connection, "memory_uses", uses, skip_known=True)
     is_suspect = suspects.of_entries(connection, [outcome.id for outcome in stored if outcome.created], now)
-    if problems or is_suspect or any(outcome.reason for outcome in stored):
-        insert(connection, "notices", [{"submission_id": header.id, "session_id": session_id}])
+    if parsed.problems:
+        unread = {
+            "path": "block",
+            "error": "; ".join(parsed.problems),
+            "value": json.dumps(header.block, ensure_ascii=False),
+        }
+        insert(connection, "intake_problems", [{"submission_id": header.id, **unread}])
+    return bool(problems or is_suspect or any(outcome.reason for outcome in stored))
 
 
 def _delivery(connection: Connection, session_id: str | None, reference: str) -> dict[str, object] | None:

@@ -45,10 +45,11 @@ class Scope(NamedTuple):
 class Message(NamedTuple):
     """One message of a conversation. The role `call` is a tool's input: it names things, but proves none."""
 
-    role: Literal["user", "assistant", "tool", "call"]
+    role: Literal["user", "assistant", "tool", "call", "document"]
     text: str
     id: str | None = None
     occurred_at: datetime | None = None
+    turn_id: str | None = None
 
 
 class Citation(NamedTuple):
@@ -65,13 +66,14 @@ class Citation(NamedTuple):
 class Draft(Struct, kw_only=True):
     content: str
     scope: Scope
-    basis: Basis
+    basis: Basis | Literal["document"]
     # None where it was not stated: a fact, unless it corrects a rule.
     kind: Kind | None = None
     citations: list[Citation] = []
     valid_from: datetime | None = None
     valid_until: datetime | None = None
     checks: list[dict[str, Any]] = []
+    implied_checks: list[dict[str, Any]] = []
     # Each change's kind, and its target as it was written.
     changes: list[tuple[ChangeKind, str]] = []
     # Any reason holds the statement as a candidate.

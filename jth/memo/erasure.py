@@ -8,9 +8,10 @@ from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
+from jth import jsonl
 from jth.db.connection import Connection, stamped_transaction
 from jth.masking import Span
-from jth.memo import intake, jobs, lifecycle
+from jth.memo import lifecycle, reindex
 from jth.memo.drafts import Actor, blanked
 from jth.memo.quotes import Quote
 from jth.memo.store import Store
@@ -24,8 +25,13 @@ _MENTIONS = {
     "entry_actions": ("reason", "evidence"),
     "submission_items": ("reason",),
     "entries": ("held_reason",),
+    "intake_problems": ("value", "reason"),
+    "extraction_outputs": ("raw",),
 }
+_OF_ENTRY = "submission_id IN (SELECT submission_id FROM jt_memo.submission_items WHERE entry_id = %(id)s::uuid)"
 _CLEAR = (
+    f"UPDATE jt_memo.intake_problems SET value = %(note)s WHERE {_OF_ENTRY}",
+    f"UPDATE jt_memo.extraction_outputs SET raw = %(note)s WHERE {_OF_ENTRY}",
     "DELETE FROM jt_memo.verifications WHERE entry_id = %(id)s::uuid",
     "DELETE FROM jt_memo.embeddings WHERE entry_id = %(id)s::uuid",
     "UPDATE jt_memo.entries SET content = '', held_reason = NULL, checks = '[]', erased_at = %(now)s"
@@ -122,6 +128,7 @@ def _erase(
     phrases = [Quote(text.rstrip(".。")) for text in {content, *(source.quote for source in cited)}]
     phrases = [phrase for phrase in phrases if not phrase.is_short]
     _blank_mentions(connection, phrases)
+    _blank_batches(connection, phrases)
     requoted = _blank_messages(connection, entry_id, sessions, cited, phrases)
     _rebuild(store, connection, now, actor, requoted)
     return requoted
@@ -136,6 +143,19 @@ def _blank_mentions(connection: Connection, phrases: list[Quote]) -> None:
                 plain = _ESCAPE.sub(lambda found: json.loads(f'"{found[0]}"'), text)
                 if any(phrase.find_all(plain) for phrase in phrases):
                     connection.execute(f"UPDATE jt_memo.{table} SET {column} = %s WHERE {column} = %s", [_NOTE, text])
+
+
+def _blank_batches(connection: Connection, phrases: list[Quote]) -> None:
+    """In the conversations that wait for extraction."""
+    with connection.cursor("batches") as batches:
+        for batch in batches.execute("SELECT * FROM jt_memo.extraction_batches"):
+            messages = json.loads(batch.messages)
+            cleared = jsonl.with_strings(
+                messages, lambda text: blanked(text, [span for each in phrases for span in each.find_all(text)])
+            )
+            if cleared != messages:
+                query = "UPDATE jt_memo.extraction_batches SET messages = %s WHERE submission_id = %s AND batch = %s"
+                connection.execute(query, [json.dumps(cleared, ensure_ascii=False), batch.submission_id, batch.batch])
 
 
 def _blank_messages(
@@ -176,7 +196,4 @@ def _rebuild(store: Store, connection: Connection, now: datetime, actor: Actor, 
         " WHERE e.id = ANY(%s::uuid[]) AND s.settings_key = %s",
         [[row.entry_id for row in stale], store.settings_key],
     ).fetchall()
-    if own:
-        header = intake.Header(str(uuid.uuid4()), "reindex", actor)
-        intake.add_submission(store, connection, now, header)
-        jobs.enqueue(connection, header.id, [row.id for row in own], store.embedder_key)
+    reindex.enqueue(store, connection, now, actor, [row.id for row in own])

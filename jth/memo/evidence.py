@@ -45,6 +45,7 @@ class Origin(NamedTuple):
     project: str
     businesses: tuple[str, ...] = ()
     place: Place | None = None
+    other_projects: tuple[str, ...] = ()
 
 
 class _Found(NamedTuple):
@@ -137,7 +138,7 @@ def _draft(item: Item, origin: Origin) -> Draft:
     if item.scope == "business" and businesses and set(businesses) <= set(origin.businesses):
         draft.scope = Scope("business", business_ids=tuple(sorted(set(businesses))))
     elif item.scope in ("project", "business"):
-        draft.scope = Scope("project", (origin.project,))
+        draft.scope = Scope("project", (origin.project, *origin.other_projects))
         if item.scope == "business":
             draft.reasons.append(f"`business` must be one of this project's ({', '.join(origin.businesses) or 'none'})")
     elif item.scope == "current_task":

@@ -1,6 +1,7 @@
 """Storing a submission: its entries, sources, relations, terms and job, in the caller's one transaction."""
 
 import hashlib
+import json
 import uuid
 from collections import defaultdict
 from datetime import datetime
@@ -50,6 +51,21 @@ class Header(NamedTuple):
 
 def content_hash(content: str) -> bytes:
     return hashlib.sha256(content.encode()).digest()
+
+
+def fingerprint(content: str) -> str:
+    return content_hash(content).hex()[:16]
+
+
+def list_under(connection: Connection, submission_id: str, part_id: str) -> None:
+    """List what one submission stored under another that it was made for."""
+    connection.execute(
+        "INSERT INTO jt_memo.submission_items SELECT %(id)s::uuid, position + (SELECT coalesce(max(position) + 1, 0)"
+        " FROM jt_memo.submission_items WHERE submission_id = %(id)s::uuid), entry_id, created, claim_status, reason"
+        " FROM jt_memo.submission_items WHERE submission_id = %(part)s::uuid"
+        " AND entry_id NOT IN (SELECT entry_id FROM jt_memo.submission_items WHERE submission_id = %(id)s::uuid)",
+        {"id": submission_id, "part": part_id},
+    )
 
 
 def submit(store: Store, connection: Connection, now: datetime, header: Header, drafts: list[Draft]) -> list[Stored]:
@@ -112,6 +128,9 @@ class _Intake:
                 live[key] = str(uuid.uuid4()), draft.status
                 new_rows.append(self._entry_row(live[key][0], draft, scope_id, digest, reason))
             entry_id, status = live[key]
+            if draft.checks and not is_new:  # a check is no part of history, and the latest one counts
+                query = "UPDATE jt_memo.entries SET checks = %s WHERE id = %s::uuid"
+                connection.execute(query, [json.dumps(draft.checks), entry_id])
             outcomes.append(Stored(entry_id, is_new, status, reason))
             cited += [(entry_id, citation) for citation in draft.citations]
             planned += [(entry_id, change, status == "candidate") for change in plan]
@@ -163,7 +182,7 @@ class _Intake:
             "basis": draft.basis,
             "initial_status": draft.status,
             "held_reason": reason,
-            "checks": draft.checks,
+            "checks": draft.checks or draft.implied_checks,
             "origin": self._header.actor.origin,
             "submission_id": self._header.id,
             "source_occurred_at": draft.occurred_at,
@@ -180,7 +199,8 @@ class _Intake:
             identity = f"{session_id}\n{message.id}\n{message.occurred_at}\n{message.text}"
             message_id = str(uuid.uuid5(NAMESPACE, identity))
             messages.append(
-                message._asdict() | {"id": message_id, "host_message_id": message.id, "session_id": session_id}
+                {"role": message.role, "text": message.text, "occurred_at": message.occurred_at}
+                | {"id": message_id, "host_message_id": message.id, "session_id": session_id}
             )
             source = {
                 "entry_id": entry_id,

@@ -18,12 +18,20 @@ _JOBS = """
     FROM jt_memo.jobs j JOIN jt_memo.submissions s USING (id)
     LEFT JOIN jt_memo.index_receipts r ON r.id = j.index_receipt_id
 """
+_END_ATTEMPT = """
+    UPDATE jt_memo.jobs SET status = %(status)s, attempts = attempts - %(refund)s, error = %(error)s::text,
+        run_after = now() + make_interval(secs => %(wait)s), index_receipt_id = %(receipt)s::uuid,
+        failure_history = failure_history || CASE WHEN %(error)s::text IS NULL OR %(refund)s > 0 THEN '[]'
+            ELSE jsonb_build_array(jsonb_build_object('at', now(), 'error', %(error)s::text)) END
+    WHERE id = %(id)s::uuid
+"""
 # A job may move to the present embedder only if it was made under this same settings file.
 _REQUEUE = """
     UPDATE jt_memo.jobs j SET status = 'queued', attempts = 0, run_after = now(), embedder_key = %(embedder)s
     FROM jt_memo.submissions s
     WHERE s.id = j.id AND (%(id)s::uuid IS NULL OR j.id = %(id)s::uuid) AND j.status <> 'complete'
-        AND j.status IN ('failed', 'partial') AND (j.embedder_key = %(embedder)s OR s.settings_key = %(settings)s)
+        AND j.status IN ('failed', 'partial') AND j.embedder_key IS NOT NULL
+        AND (j.embedder_key = %(embedder)s OR s.settings_key = %(settings)s)
     RETURNING j.id::text
 """
 
@@ -33,6 +41,25 @@ def enqueue(connection: Connection, submission_id: str, entry_ids: list[str], em
     if not (entry_ids and embedder_key):
         job |= {"status": "complete", "entry_ids": [], "index_receipt_id": add_receipt(connection, None, 0)}
     insert(connection, "jobs", [job])
+
+
+def lock_of(family: int, job_id: str) -> list[int]:
+    """The two keys of a job's advisory lock."""
+    return [family, int.from_bytes(uuid.UUID(job_id).bytes[:4], signed=True)]
+
+
+def end_attempt(
+    connection: Connection,
+    job_id: str,
+    status: str,
+    error: str | None = None,
+    *,
+    refund: int = 0,
+    wait: float = 0.0,
+    receipt: str | None = None,
+) -> None:
+    outcome = {"status": status, "error": error, "refund": refund, "wait": wait, "receipt": receipt}
+    connection.execute(_END_ATTEMPT, outcome | {"id": job_id})
 
 
 def add_receipt(connection: Connection, space_id: int | None, vectors: int) -> str:
@@ -88,6 +115,6 @@ def retry(store: Store, connection: Connection, job_id: str | None) -> list[str]
     if job_id and not requeued:
         status = recent(connection, job_id)[0].status
         if status in ("failed", "partial"):
-            raise InputError(f"Job {job_id} belongs to other settings. Retry it from the project that made it.")
+            raise InputError(f"Job {job_id} is an extraction (add --extract), or belongs to other settings.")
         raise InputError(f"Job {job_id} is {status}; only a failed or partial job can be retried.")
     return requeued

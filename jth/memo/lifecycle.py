@@ -108,6 +108,16 @@ def revert(store: Store, actor: Actor, entry_id: str, reason: str | None) -> Dec
         return _decision(store, connection, now, "revert", [_standing(connection, now, stored.id), correction])
 
 
+def made_by(connection: Connection, submission_id: str, *, awaiting_review: bool = False) -> list[str]:
+    rows = connection.execute(
+        "SELECT entry_id::text FROM jt_memo.submission_items WHERE submission_id = %s::uuid AND created AND ("
+        "SELECT erased_at IS NULL AND (NOT %s OR claim_status = 'candidate' AND state <> 'superseded' AND NOT archived)"
+        " FROM jt_memo.entry_states WHERE id = entry_id) ORDER BY position",
+        [submission_id, awaiting_review],
+    )
+    return [row.entry_id for row in rows]
+
+
 def task_entries(connection: Connection, session_id: str) -> list[str]:
     rows = connection.execute(
         "SELECT e.id::text FROM jt_memo.scopes s JOIN jt_memo.entries e ON e.scope_id = s.id WHERE s.subject = %s"

@@ -33,7 +33,9 @@ _ENTRY = f"""
     FROM jt_memo.entry_states_at(%(moment)s) s WHERE s.id = %(id)s::uuid
 """
 _SOURCES = """
-    SELECT m.role, s.purpose, s.quote, s.quote_start, m.text, m.occurred_at, m.session_id
+    SELECT m.role, s.purpose, s.quote, s.quote_start, m.text, m.occurred_at, m.session_id,
+        CASE m.role WHEN 'document' THEN m.host_message_id END AS location,
+        CASE m.role WHEN 'document' THEN left(encode(sha256(convert_to(m.text, 'UTF8')), 'hex'), 16) END AS fingerprint
     FROM jt_memo.declaration_sources s JOIN jt_memo.messages m ON m.id = s.message_id
     WHERE s.entry_id = %(id)s::uuid AND s.recorded_at <= %(moment)s ORDER BY s.id LIMIT %(limit)s
 """
@@ -144,7 +146,7 @@ def entry(store: Store, connection: Connection, entry_id: str, level: str, momen
     lists = {name: connection.execute(query, parameters).fetchall() for name, query in queries.items()}
     found.cut = [name for name, rows in lists.items() if len(rows) > count]
     found.sources = [
-        Source(row.role, row.purpose, cut(row.quote, chars), _around(row, chars), row.occurred_at, row.session_id)
+        Source(row.role, row.purpose, cut(row.quote, chars), _around(row, chars), *row[-4:])
         for row in lists["sources"][:count]
     ]
     found.relations = [

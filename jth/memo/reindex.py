@@ -1,8 +1,9 @@
 """Filling the indexes again: vectors after a change of model, and everything after damage."""
 
 import uuid
+from datetime import datetime
 
-from jth.db.connection import stamped_transaction
+from jth.db.connection import Connection, stamped_transaction
 from jth.errors import InputError
 from jth.memo import intake, integrity, jobs
 from jth.memo.drafts import Actor
@@ -18,7 +19,8 @@ _COVERED = """
 # Unfinished jobs move along, so that none stays behind waiting for an embedder that is gone.
 _ADOPT = f"""
     UPDATE jt_memo.jobs j SET embedder_key = %(embedder)s, attempts = 0, run_after = now(), status = 'queued'
-    WHERE status <> 'complete' AND (embedder_key <> %(embedder)s OR status IN ('failed', 'partial'))
+    WHERE status <> 'complete' AND embedder_key IS NOT NULL
+        AND (embedder_key <> %(embedder)s OR status IN ('failed', 'partial'))
         AND NOT EXISTS (SELECT FROM jt_memo.entries e WHERE e.id = ANY(j.entry_ids) AND NOT {_COVERED})
     RETURNING cardinality(entry_ids)
 """
@@ -45,12 +47,16 @@ def queue(store: Store, selection: Selection, actor: Actor, *, with_own: bool) -
         )
         adopted = sum(row[0] for row in connection.execute(_ADOPT, parameters))
         entry_ids = [row.id for row in connection.execute(_WITHOUT_VECTOR, parameters)]
+    with store.database.writing() as (connection, now):
+        enqueue(store, connection, now, actor, entry_ids)
+    return int(adopted) + len(entry_ids)
+
+
+def enqueue(store: Store, connection: Connection, now: datetime, actor: Actor, entry_ids: list[str]) -> None:
     for start in range(0, len(entry_ids), CHUNK):
         header = intake.Header(str(uuid.uuid4()), "reindex", actor)
-        with store.database.writing() as (connection, now):
-            intake.add_submission(store, connection, now, header)
-            jobs.enqueue(connection, header.id, entry_ids[start : start + CHUNK], store.embedder_key)
-    return int(adopted) + len(entry_ids)
+        intake.add_submission(store, connection, now, header)
+        jobs.enqueue(connection, header.id, entry_ids[start : start + CHUNK], store.embedder_key)
 
 
 def rebuild(store: Store) -> None:

@@ -16,6 +16,7 @@ from jth.errors import InputError
 from jth.masking import MASK, distinctive_values, mask, secret_spans
 from jth.memo import claims, ids, intake, overview, quotes, suspects
 from jth.memo.access import Access
+from jth.memo.checks import Checker, validated
 from jth.memo.drafts import PERSON, ChangeKind, Draft, Kind, Message, Scope, cite
 from jth.memo.store import Store
 from jth.records import Remembered
@@ -78,8 +79,6 @@ def _own_check(given: Any) -> dict[str, Any]:
         check: dict[str, Any] = msgspec.to_builtins(claims.declared(jsonl.with_strings(given, storable)))
     except InputError as error:
         raise InputError(f"Cannot use that check: {error}.") from None
-    if jsonl.with_strings(check, mask) != check:
-        raise InputError("The check holds something that looks like a credential, and would store it.")
     return check
 
 
@@ -95,6 +94,12 @@ def remember(
         said = draft(msgspec.structs.replace(statement, occurred_at=now.isoformat()), lambda: scope)
         said.changes = changes
         remembered = _submit(store, connection, now, [said], access)
+    if access.place and access.project in scope.project_ids:
+        checker = Checker(access.place)
+        outcomes = (checker.run(validated(check)) for check in said.checks or said.implied_checks)
+        remembered.warnings += (
+            f"Its check fails here already: {each.detail}." for each in outcomes if each.outcome == "violated"
+        )
     if said.content.count(MASK) > statement.text.count(MASK):
         remembered.warnings.append("Something that looks like a credential was masked.")
     return remembered

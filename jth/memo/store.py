@@ -13,6 +13,7 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         masking.register(settings.embedding.api_key if settings.embedding else None)
+        masking.register(settings.extraction.api_key if settings.extraction else None)
         with suppress(InputError):  # connecting reports it
             masking.register(settings.database_url and url_parameters(settings.database_url).get("password"))
         self.database = Database(settings)

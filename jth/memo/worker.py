@@ -36,13 +36,6 @@ _CLAIM = f"""
     WHERE id = %(id)s::uuid AND {jobs.UNFINISHED} AND run_after <= now()
     RETURNING id::text, attempts, entry_ids, space_id
 """
-_END_ATTEMPT = """
-    UPDATE jt_memo.jobs SET status = %(status)s, attempts = attempts - %(refund)s, error = %(error)s::text,
-        run_after = now() + make_interval(secs => %(wait)s), index_receipt_id = %(receipt)s::uuid,
-        failure_history = failure_history || CASE WHEN %(error)s::text IS NULL OR %(refund)s > 0 THEN '[]'
-            ELSE jsonb_build_array(jsonb_build_object('at', now(), 'error', %(error)s::text)) END
-    WHERE id = %(id)s::uuid
-"""
 _PUBLISH = """
     WITH added AS (
         INSERT INTO jt_memo.embeddings (space_id, entry_id, scope_id, entry_number, vector_hash, vector)
@@ -99,7 +92,7 @@ class Worker:
         """Run one job, and return its size; 0 if there is none to take."""
         for (job_id,) in connection.execute(_DUE, self._parameters).fetchall():
             self._await_provider(embedder)
-            lock = [_JOB_LOCKS, int.from_bytes(uuid.UUID(job_id).bytes[:4], signed=True)]
+            lock = jobs.lock_of(_JOB_LOCKS, job_id)
             if not scalar(connection, "SELECT pg_try_advisory_lock(%s::int, %s::int)", lock):
                 continue
             try:
@@ -133,7 +126,12 @@ class _Attempt:
 
     def run(self) -> None:
         if self._job.attempts > MAX_ATTEMPTS:
-            self._end("failed", f"Its worker stopped in the middle of it {MAX_ATTEMPTS} times.")
+            jobs.end_attempt(
+                self._connection,
+                self._job.id,
+                "failed",
+                f"Its worker stopped in the middle of it {MAX_ATTEMPTS} times.",
+            )
             return
         try:
             if self._space_id:  # vectors of an earlier attempt count only if the model is still the same
@@ -141,7 +139,7 @@ class _Attempt:
             while entries := self._remaining():
                 self._embed(entries)
         except EmbedderDownError as error:
-            self._end("queued", str(error), refund=1)
+            jobs.end_attempt(self._connection, self._job.id, "queued", str(error), refund=1)
             raise
         except EmbedderError as error:
             self._fall_short(str(error), is_final=isinstance(error, EmbedderRejectedError))
@@ -211,20 +209,27 @@ class _Attempt:
             )
             return
         with self._connection.transaction():
-            self._end("complete", receipt=jobs.add_receipt(self._connection, self._space_id, self._vectors()))
+            jobs.end_attempt(
+                self._connection,
+                self._job.id,
+                "complete",
+                receipt=jobs.add_receipt(self._connection, self._space_id, self._vectors()),
+            )
 
     def _fall_short(self, error: str, *, is_final: bool) -> None:
         if is_final or self._job.attempts >= MAX_ATTEMPTS:
-            self._end("partial" if self._refusals and self._vectors() else "failed", error)
+            jobs.end_attempt(
+                self._connection, self._job.id, "partial" if self._refusals and self._vectors() else "failed", error
+            )
         else:
-            self._end("queued", error, wait=_FIRST_RETRY_SECONDS * 2 ** (self._job.attempts - 1))
+            jobs.end_attempt(
+                self._connection,
+                self._job.id,
+                "queued",
+                error,
+                wait=_FIRST_RETRY_SECONDS * 2 ** (self._job.attempts - 1),
+            )
 
     def _vectors(self) -> int:
         query = "SELECT count(*) FROM jt_memo.embeddings WHERE space_id = %s::int AND entry_id = ANY(%s::uuid[])"
         return int(scalar(self._connection, query, [self._space_id, self._job.entry_ids]))
-
-    def _end(
-        self, status: str, error: str | None = None, *, refund: int = 0, wait: float = 0.0, receipt: str | None = None
-    ) -> None:
-        outcome = {"status": status, "error": error, "refund": refund, "wait": wait, "receipt": receipt}
-        self._connection.execute(_END_ATTEMPT, outcome | {"id": self._job.id})

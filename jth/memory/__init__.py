@@ -6,11 +6,12 @@ from jth.memory.checking import Checking
 from jth.memory.deciding import Deciding
 from jth.memory.finding import Finding
 from jth.memory.handing_over import HandingOver
+from jth.memory.moving import Moving
 from jth.memory.storing import Storing
 from jth.memory.upkeep import Upkeep
 
 
-class Memory(Storing, Finding, Deciding, Checking, HandingOver, Upkeep):
+class Memory(Storing, Finding, Deciding, Checking, HandingOver, Moving, Upkeep):
     """Get one from `jth.connect()`. It is safe to share between threads."""
 
     def __enter__(self) -> Self:

@@ -2,6 +2,7 @@
 
 from jth.errors import InputError
 from jth.memo import erasure, lifecycle, sessions
+from jth.memo.drafts import Actor
 from jth.memory.base import Operations
 from jth.records import (
     Decision,
@@ -10,14 +11,28 @@ from jth.records import (
 
 
 class Deciding(Operations):
-    def approve(self, id: str, *, reason: str, evidence: str, apply_change: bool = False) -> Decision:
+    def approve(
+        self,
+        id: str | None = None,
+        *,
+        reason: str,
+        evidence: str,
+        apply_change: bool = False,
+        submission: str | None = None,
+    ) -> Decision:
+        """Approve one entry, or the candidates of a submission."""
         with self._access() as (_, access):
             access.require_person("review approve")
-            entry_id = access.entry(id)
-        return lifecycle.approve(self._store, access.actor, entry_id, reason, evidence, apply_change=apply_change)
+        approved = Decision("approve", [])
+        for entry_id in self._reviewed(id, submission)[1]:
+            one = lifecycle.approve(self._store, access.actor, entry_id, reason, evidence, apply_change=apply_change)
+            approved.results += one.results
+            approved.warnings += one.warnings
+        return approved
 
-    def reject(self, id: str, *, reason: str) -> Decision:
-        return self._decide("reject", id, reason)
+    def reject(self, id: str | None = None, *, reason: str, submission: str | None = None) -> Decision:
+        actor, entry_ids = self._reviewed(id, submission)
+        return lifecycle.decide(self._store, actor, "reject", entry_ids, reason)
 
     def archive(self, id: str | None = None, *, reason: str, session: str | None = None) -> Decision:
         """Put away one entry, or the `current_task` entries of a session."""
@@ -64,6 +79,14 @@ class Deciding(Operations):
             entry_id = access.entry(id)
         erased = erasure.erase(self._store, access.actor, entry_id, reason)
         return self._queued(erased) if erased.blanked else erased
+
+    def _reviewed(self, id: str | None, submission: str | None) -> tuple[Actor, list[str]]:
+        with self._access() as (connection, access):
+            if id and not submission:
+                return access.actor, [access.entry(id)]
+            if id or not submission:
+                raise InputError("Give either an entry's id or --submission.")
+            return access.actor, lifecycle.made_by(connection, access.submission(submission), awaiting_review=True)
 
     def _decide(self, action: str, id: str, reason: str | None) -> Decision:
         with self._access() as (_, access):

@@ -15,7 +15,7 @@ from jth.search.terms import CJK, stem
 # Longer statements say several things, and seldom share a whole frame.
 _MAX_CHARS = 300
 _TOKEN = re.compile(
-    rf"{choices.CHINESE_PHRASES}|[{CJK}]|\d+(?:[.:]\d+)*|[^\W\d_{CJK}][^\W{CJK}]*(?:[./-][^\W{CJK}]+)*(?:\+\+|#)?"
+    rf"{choices.CHINESE_PHRASES}|[{CJK}]|[<>≤≥!]=|[<>≤≥]|(?<!\S)-(?=\d)|\d+(?:[.:]\d+)*|[^\W\d_{CJK}][^\W{CJK}]*(?:[./-][^\W{CJK}]+)*(?:\+\+|#)?"
 )
 _NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 _CONTRAST = re.compile(
@@ -28,6 +28,8 @@ class Reading(NamedTuple):
     # For each sort of value, such as `number` or `indentation`, those that are named, in order.
     values: dict[str, tuple[str, ...]]
     is_negated: bool
+    # Its words in order, which "A calls B" and "B calls A" do not share.
+    wording: tuple[str, ...]
 
 
 def read(statement: str) -> Reading | None:
@@ -38,7 +40,7 @@ def read(statement: str) -> Reading | None:
         r"\bcan't|\bcannot|\bwon't|n't\b|\bno longer\b", " not ", _CONTRAST.sub("", text), flags=re.IGNORECASE
     )
     tokens = _TOKEN.findall(text)
-    words: set[str] = set()
+    wording: list[str] = []
     values: dict[str, tuple[str, ...]] = {}
     is_negated = False
     for index, token in enumerate(tokens):
@@ -58,7 +60,8 @@ def read(statement: str) -> Reading | None:
         elif value := _value(word, tokens, index):
             values[value[0]] = (*values.get(value[0], ()), value[1])
         elif word not in choices.FILLERS and stem(word) not in choices.FILLERS:
-            words.add(stem(word))
+            wording.append(stem(word))
+    words = set(wording)
     for sort in values:
         words -= choices.TOPIC_WORDS.get(sort, set())
     if not words and not values.keys() & choices.SPEAK_FOR_THEMSELVES:
@@ -66,7 +69,9 @@ def read(statement: str) -> Reading | None:
     # Where several values can hold at once, each is part of what the statement is about.
     sorts = values.items() if words & choices.ADDITIVE else values.keys()
     frame = blake2b(repr((sorted(words), sorted(map(str, sorts)))).encode(), digest_size=8).digest()
-    return Reading(int.from_bytes(frame, signed=True), values, is_negated)
+    return Reading(
+        int.from_bytes(frame, signed=True), values, is_negated, tuple(word for word in wording if word in words)
+    )
 
 
 def disagreement(first: Reading, second: Reading) -> str | None:

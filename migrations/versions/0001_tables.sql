@@ -69,14 +69,14 @@ CREATE TABLE jt_memo.submissions (
     owner TEXT DEFAULT CURRENT_USER NOT NULL,
     received_at TIMESTAMPTZ NOT NULL,
     CONSTRAINT submissions_pkey PRIMARY KEY (id),
-    CONSTRAINT submissions_kind_check CHECK (kind IN ('declaration', 'remember', 'reindex')),
+    CONSTRAINT submissions_kind_check CHECK (kind IN ('declaration', 'remember', 'import', 'extraction', 'reindex')),
     CONSTRAINT submissions_origin_check CHECK (origin IN ('person', 'agent'))
 );
 CREATE INDEX submissions_received_at_idx ON jt_memo.submissions (received_at);
 CREATE INDEX submissions_session_id_idx ON jt_memo.submissions (session_id);
 COMMENT ON TABLE jt_memo.submissions IS 'Everything that was handed in: one declaration, or one batch of statements.';
 COMMENT ON COLUMN jt_memo.submissions.id IS 'For a declaration, derived from its host, session, turn and block.';
-COMMENT ON COLUMN jt_memo.submissions.kind IS 'What was handed in. One of: declaration, remember, reindex.';
+COMMENT ON COLUMN jt_memo.submissions.kind IS 'What was handed in. One of: declaration, remember, import, extraction, reindex.';
 COMMENT ON COLUMN jt_memo.submissions.origin IS 'Who was at work. One of: person, agent.';
 COMMENT ON COLUMN jt_memo.submissions.host IS 'The agent host.';
 COMMENT ON COLUMN jt_memo.submissions.session_id IS 'The conversation it came from.';
@@ -97,13 +97,13 @@ CREATE TABLE jt_memo.messages (
     occurred_at TIMESTAMPTZ,
     owner TEXT DEFAULT CURRENT_USER NOT NULL,
     CONSTRAINT messages_pkey PRIMARY KEY (id),
-    CONSTRAINT messages_role_check CHECK (role IN ('user', 'assistant', 'tool'))
+    CONSTRAINT messages_role_check CHECK (role IN ('user', 'assistant', 'tool', 'document'))
 );
 COMMENT ON TABLE jt_memo.messages IS 'The cited parts of conversations: up to 16,000 characters around a quote, masked.';
 COMMENT ON COLUMN jt_memo.messages.id IS 'Derived from the session, the message and the part, so that entries share it.';
 COMMENT ON COLUMN jt_memo.messages.session_id IS 'The conversation.';
-COMMENT ON COLUMN jt_memo.messages.host_message_id IS 'The host''s id for the message.';
-COMMENT ON COLUMN jt_memo.messages.role IS 'Who wrote it. One of: user, assistant, tool.';
+COMMENT ON COLUMN jt_memo.messages.host_message_id IS 'The host''s id for the message, or a document''s file and line.';
+COMMENT ON COLUMN jt_memo.messages.role IS 'Who wrote it. One of: user, assistant, tool, document.';
 COMMENT ON COLUMN jt_memo.messages.text IS 'The message, or the part around the quote.';
 COMMENT ON COLUMN jt_memo.messages.occurred_at IS 'When it was written.';
 COMMENT ON COLUMN jt_memo.messages.owner IS 'The database role whose conversation it is.';
@@ -253,16 +253,16 @@ CREATE TABLE jt_memo.entries (
     CONSTRAINT entries_kind_check CHECK (kind IN ('fact', 'rule', 'deadend')),
     CONSTRAINT entries_scope_check CHECK (scope IN ('project', 'business', 'user', 'current_task', 'unspecified')),
     CONSTRAINT entries_scope_id_fkey FOREIGN KEY(scope_id) REFERENCES jt_memo.scopes (id),
-    CONSTRAINT entries_basis_check CHECK (basis IN ('user_statement', 'user_confirmed', 'tool_observation', 'assistant_proposal', 'agent_inference')),
+    CONSTRAINT entries_basis_check CHECK (basis IN ('user_statement', 'user_confirmed', 'tool_observation', 'assistant_proposal', 'agent_inference', 'document')),
     CONSTRAINT entries_initial_status_check CHECK (initial_status IN ('asserted', 'verified', 'observed', 'candidate')),
     CONSTRAINT entries_origin_check CHECK (origin IN ('person', 'agent')),
     CONSTRAINT entries_submission_id_fkey FOREIGN KEY(submission_id) REFERENCES jt_memo.submissions (id)
 );
-CREATE INDEX entries_scope_id_number_idx ON jt_memo.entries (scope_id, number);
-CREATE INDEX standing_entries_idx ON jt_memo.entries (scope_id) WHERE kind = 'rule' OR scope = 'user';
-CREATE INDEX entries_content_hash_idx ON jt_memo.entries (content_hash);
 CREATE INDEX dead_ends_idx ON jt_memo.entries (scope_id, number) WHERE kind = 'deadend';
-COMMENT ON TABLE jt_memo.entries IS 'Statements. Rows change only when one is erased or a project is renamed; see entry_states.';
+CREATE INDEX standing_entries_idx ON jt_memo.entries (scope_id) WHERE kind = 'rule' OR scope = 'user';
+CREATE INDEX entries_scope_id_number_idx ON jt_memo.entries (scope_id, number);
+CREATE INDEX entries_content_hash_idx ON jt_memo.entries (content_hash);
+COMMENT ON TABLE jt_memo.entries IS 'Statements. Only erasing, renaming a project and a new check change a row.';
 COMMENT ON COLUMN jt_memo.entries.id IS 'The entry''s id.';
 COMMENT ON COLUMN jt_memo.entries.number IS 'Counts up in the order of recording.';
 COMMENT ON COLUMN jt_memo.entries.content IS 'The statement, with secrets masked. Empty once erased.';
@@ -273,7 +273,7 @@ COMMENT ON COLUMN jt_memo.entries.project_ids IS 'The projects of a project entr
 COMMENT ON COLUMN jt_memo.entries.business_ids IS 'The businesses of a business entry.';
 COMMENT ON COLUMN jt_memo.entries.scope_id IS 'The same audience, as search knows it.';
 COMMENT ON COLUMN jt_memo.entries.source_session_id IS 'The conversation it came from.';
-COMMENT ON COLUMN jt_memo.entries.basis IS 'What it rests on. One of: user_statement, user_confirmed, tool_observation, assistant_proposal, agent_inference.';
+COMMENT ON COLUMN jt_memo.entries.basis IS 'What it rests on. One of: user_statement, user_confirmed, tool_observation, assistant_proposal, agent_inference, document.';
 COMMENT ON COLUMN jt_memo.entries.initial_status IS 'Its claim status before any review. One of: asserted, verified, observed, candidate.';
 COMMENT ON COLUMN jt_memo.entries.held_reason IS 'Why it was held as a candidate.';
 COMMENT ON COLUMN jt_memo.entries.checks IS 'What it claims about the repository, as data.';
@@ -286,6 +286,80 @@ COMMENT ON COLUMN jt_memo.entries.valid_from IS 'When it comes into force, if th
 COMMENT ON COLUMN jt_memo.entries.valid_until IS 'When it stops being in force, if that was stated.';
 COMMENT ON COLUMN jt_memo.entries.awaits_vector IS 'Whether an embedder was configured when it was stored.';
 COMMENT ON COLUMN jt_memo.entries.erased_at IS 'When its text was erased.';
+
+CREATE TABLE jt_memo.intake_problems (
+    submission_id UUID NOT NULL,
+    path TEXT NOT NULL,
+    batch INTEGER,
+    error TEXT NOT NULL,
+    value TEXT NOT NULL,
+    action TEXT,
+    reason TEXT,
+    mend_hash TEXT,
+    CONSTRAINT intake_problems_pkey PRIMARY KEY (submission_id, path),
+    CONSTRAINT intake_problems_submission_id_fkey FOREIGN KEY(submission_id) REFERENCES jt_memo.submissions (id)
+);
+COMMENT ON TABLE jt_memo.intake_problems IS 'What a submission could not take, for `jth memo recover`.';
+COMMENT ON COLUMN jt_memo.intake_problems.submission_id IS 'The submission.';
+COMMENT ON COLUMN jt_memo.intake_problems.path IS 'Where in it.';
+COMMENT ON COLUMN jt_memo.intake_problems.batch IS 'The batch, for an extraction.';
+COMMENT ON COLUMN jt_memo.intake_problems.error IS 'Why it could not be taken.';
+COMMENT ON COLUMN jt_memo.intake_problems.value IS 'The masked JSON of what stood there.';
+COMMENT ON COLUMN jt_memo.intake_problems.action IS 'How it was settled: replace or dismiss.';
+COMMENT ON COLUMN jt_memo.intake_problems.reason IS 'Why.';
+COMMENT ON COLUMN jt_memo.intake_problems.mend_hash IS 'A digest of the mend, so that sending it again changes nothing.';
+
+CREATE TABLE jt_memo.extractions (
+    id UUID NOT NULL,
+    content_hash TEXT NOT NULL,
+    audience JSONB NOT NULL,
+    review BOOLEAN NOT NULL,
+    endpoint_key TEXT NOT NULL,
+    model TEXT NOT NULL,
+    timeout_ms INTEGER NOT NULL,
+    CONSTRAINT extractions_pkey PRIMARY KEY (id),
+    CONSTRAINT extractions_id_fkey FOREIGN KEY(id) REFERENCES jt_memo.submissions (id)
+);
+COMMENT ON TABLE jt_memo.extractions IS 'Conversations that were handed to a second model.';
+COMMENT ON COLUMN jt_memo.extractions.id IS 'The submission, and its job.';
+COMMENT ON COLUMN jt_memo.extractions.content_hash IS 'SHA-256 of what was sent.';
+COMMENT ON COLUMN jt_memo.extractions.audience IS 'The session, projects and businesses that its items are for.';
+COMMENT ON COLUMN jt_memo.extractions.review IS 'Whether every item is held for review.';
+COMMENT ON COLUMN jt_memo.extractions.endpoint_key IS 'A digest of the endpoint that alone may get it.';
+COMMENT ON COLUMN jt_memo.extractions.model IS 'The model.';
+COMMENT ON COLUMN jt_memo.extractions.timeout_ms IS 'How long one answer may take.';
+
+CREATE TABLE jt_memo.extraction_batches (
+    submission_id UUID NOT NULL,
+    batch INTEGER NOT NULL,
+    messages TEXT NOT NULL,
+    CONSTRAINT extraction_batches_pkey PRIMARY KEY (submission_id, batch),
+    CONSTRAINT extraction_batches_submission_id_fkey FOREIGN KEY(submission_id) REFERENCES jt_memo.submissions (id)
+);
+COMMENT ON TABLE jt_memo.extraction_batches IS 'The masked parts of a conversation that the model has yet to read, or that a problem may need.';
+COMMENT ON COLUMN jt_memo.extraction_batches.submission_id IS 'The extraction.';
+COMMENT ON COLUMN jt_memo.extraction_batches.batch IS 'The part''s number, from 0.';
+COMMENT ON COLUMN jt_memo.extraction_batches.messages IS 'Its messages, as JSON.';
+
+CREATE TABLE jt_memo.extraction_outputs (
+    submission_id UUID NOT NULL,
+    batch INTEGER NOT NULL,
+    model TEXT NOT NULL,
+    raw TEXT NOT NULL,
+    finish_reason TEXT,
+    usage JSONB,
+    created_at TIMESTAMPTZ DEFAULT now() NOT NULL,
+    CONSTRAINT extraction_outputs_pkey PRIMARY KEY (submission_id, batch, model),
+    CONSTRAINT extraction_outputs_submission_id_fkey FOREIGN KEY(submission_id) REFERENCES jt_memo.submissions (id)
+);
+COMMENT ON TABLE jt_memo.extraction_outputs IS 'The model''s answers, saved before they are parsed.';
+COMMENT ON COLUMN jt_memo.extraction_outputs.submission_id IS 'The extraction.';
+COMMENT ON COLUMN jt_memo.extraction_outputs.batch IS 'The part that it answers.';
+COMMENT ON COLUMN jt_memo.extraction_outputs.model IS 'The model.';
+COMMENT ON COLUMN jt_memo.extraction_outputs.raw IS 'The answer, masked.';
+COMMENT ON COLUMN jt_memo.extraction_outputs.finish_reason IS 'Why the model stopped.';
+COMMENT ON COLUMN jt_memo.extraction_outputs.usage IS 'The tokens that the endpoint reported.';
+COMMENT ON COLUMN jt_memo.extraction_outputs.created_at IS 'When it arrived.';
 
 CREATE TABLE jt_memo.notices (
     submission_id UUID NOT NULL,
@@ -410,8 +484,8 @@ CREATE TABLE jt_memo.entry_relations (
     CONSTRAINT entry_relations_submission_id_fkey FOREIGN KEY(submission_id) REFERENCES jt_memo.submissions (id),
     CONSTRAINT entry_relations_origin_check CHECK (origin IN ('person', 'agent'))
 );
-CREATE UNIQUE INDEX one_successor_idx ON jt_memo.entry_relations (target_id) WHERE kind = 'correction';
 CREATE INDEX entry_relations_target_id_idx ON jt_memo.entry_relations (target_id);
+CREATE UNIQUE INDEX one_successor_idx ON jt_memo.entry_relations (target_id) WHERE kind = 'correction';
 COMMENT ON TABLE jt_memo.entry_relations IS 'Corrections, supplements and conflicts. Append-only.';
 COMMENT ON COLUMN jt_memo.entry_relations.id IS 'Counts up in the order of recording.';
 COMMENT ON COLUMN jt_memo.entry_relations.entry_id IS 'The later statement.';
@@ -569,8 +643,8 @@ CREATE TABLE jt_memo.embeddings (
     CONSTRAINT embeddings_space_id_fkey FOREIGN KEY(space_id) REFERENCES jt_memo.embedding_spaces (id),
     CONSTRAINT embeddings_entry_id_fkey FOREIGN KEY(entry_id) REFERENCES jt_memo.entries (id)
 );
-CREATE INDEX embeddings_entry_id_idx ON jt_memo.embeddings (entry_id);
 CREATE INDEX embeddings_space_id_scope_id_entry_number_idx ON jt_memo.embeddings (space_id, scope_id, entry_number);
+CREATE INDEX embeddings_entry_id_idx ON jt_memo.embeddings (entry_id);
 COMMENT ON TABLE jt_memo.embeddings IS 'Unit vectors of entries. An index that `jth memo reindex` can rebuild.';
 COMMENT ON COLUMN jt_memo.embeddings.space_id IS 'The space.';
 COMMENT ON COLUMN jt_memo.embeddings.entry_id IS 'The entry.';

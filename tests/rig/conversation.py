@@ -22,7 +22,12 @@ class Conversation:
             folder or world.home / ".codex/sessions/2027/01/02"
         ) / f"rollout-2027-01-02T00-00-00-{self.id}.jsonl"
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.write({"type": "session_meta", "payload": {"id": self.id, "thread_source": "user", **meta}})
+        self.write(
+            {
+                "type": "session_meta",
+                "payload": {"id": self.id, "thread_source": "user", "cwd": str(world.project), **meta},
+            }
+        )
 
     def write(self, record, at=None):
         with self.path.open("a") as file:

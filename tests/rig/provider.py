@@ -1,4 +1,4 @@
-"""A scripted OpenAI-compatible embeddings endpoint on loopback."""
+"""A scripted OpenAI-compatible endpoint on loopback."""
 
 import hashlib
 import json
@@ -64,10 +64,14 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(body)
-        answer = (
-            self.server.quirk(body, self.headers) if self.path == "/v1/embeddings" else (404, {"error": "no such path"})
-        )
-        status, reply, *headers = answer or (200, {"data": self.server.rows(body)})
+        is_known = self.path in ("/v1/embeddings", "/v1/chat/completions")
+        answer = self.server.quirk(body, self.headers) if is_known else (404, {"error": "no such path"})
+        self.reply(*answer or (200, {"data": self.server.rows(body)}))
+
+    def do_GET(self):
+        self.reply(200, {"data": [{"id": "small"}, {"id": "large"}]})
+
+    def reply(self, status, reply, *headers):
         content = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
         with suppress(ConnectionError):
             self.send_response(status)

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,19 +25,21 @@ _REMINDER = re.compile(r"<system-reminder>.*?(?:</system-reminder>|\Z)", re.DOTA
 def locate(session_id: str, recorded_path: str | None) -> str | None:
     if recorded_path and os.path.isfile(recorded_path):
         return recorded_path
-    home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-    found = home.glob(f"projects/*/{glob.escape(session_id)}.jsonl") if os.sep not in session_id else iter(())
+    found = _home().glob(f"projects/*/{glob.escape(session_id)}.jsonl") if os.sep not in session_id else iter(())
     return next(map(str, found), None)
 
 
-def messages(file: IO[bytes], recorded_path: str | None, length: int | None, turn_id: str | None) -> Iterator[Message]:
+def messages(
+    file: IO[bytes], recorded_path: str | None, length: int | None, turn_id: str | None, *, inherits: bool = True
+) -> Iterator[Message]:
     """The conversation up to the end of a turn. The file lags its hooks, so the turn may end past `length`."""
     calls: dict[str, tuple[str, str]] = {}
-    has_seen_turn = False
+    has_seen_turn, turn = False, None
     for record in records(file, None, (b'"user"', b'"assistant"', b'"queued_command"')):
         if record.get("isSidechain") or record.get("isMeta") or record.get("isCompactSummary"):
             continue
         content, place = field(record, "message", "content"), (str(record.get("uuid")), time_of(record))
+        turn = record.get("promptId") or turn
         blocks = content if isinstance(content, list) else []
         if record.get("type") == "user" and _is_prompt(record):
             is_this_turn = turn_id is not None and record.get("promptId") == turn_id
@@ -52,7 +55,7 @@ def messages(file: IO[bytes], recorded_path: str | None, length: int | None, tur
                     for message in tool_messages(call[1], _REMINDER.sub("", text_of(block.get("content"))), *place):
                         yield message._replace(role="call") if call[0] in _NOT_OBSERVING else message
         elif record.get("type") == "assistant":
-            yield Message("assistant", text_of(content), *place)
+            yield Message("assistant", text_of(content), *place, turn)
             for block in blocks:
                 name = str(field(block, "name"))
                 if field(block, "type") == "tool_use" and not name.startswith(f"mcp__{MCP_SERVER}__"):
@@ -64,6 +67,19 @@ def messages(file: IO[bytes], recorded_path: str | None, length: int | None, tur
 def parent_session(path: str) -> str | None:
     """A fork's transcript holds its whole history, and does not say where that came from."""
     return None
+
+
+def past_sessions() -> Iterator[tuple[str, str, str]]:
+    """The id, folder and path of each transcript. Subagents' lie deeper, and are not reached."""
+    for path in _home().glob("projects/*/*.jsonl"):
+        with suppress(OSError), path.open("rb") as file:
+            folder = next((record["cwd"] for record in records(file, None, (b'"cwd"',)) if "cwd" in record), None)
+            if isinstance(folder, str):
+                yield path.stem, folder, str(path)
+
+
+def _home() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
 
 
 def _is_prompt(record: dict[str, Any]) -> bool:

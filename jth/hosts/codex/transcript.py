@@ -7,11 +7,13 @@ files, skill bodies and hook feedback under the role `user`.
 import glob
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from jth.errors import InputError
 from jth.hosts import MCP_SERVER
-from jth.hosts.transcripts import field, records, strings, text_of, time_of, tool_messages
+from jth.hosts.transcripts import field, opened, records, strings, text_of, time_of, tool_messages
 from jth.memo.drafts import Message
 
 LAG_SECONDS = 0.0
@@ -26,7 +28,13 @@ def locate(session_id: str, recorded_path: str | None) -> str | None:
 
 
 def messages(
-    file: IO[bytes], recorded_path: str | None, length: int | None, turn_id: str | None, forks: int = 0
+    file: IO[bytes],
+    recorded_path: str | None,
+    length: int | None,
+    turn_id: str | None,
+    *,
+    inherits: bool = True,
+    forks: int = 0,
 ) -> Iterator[Message]:
     """The conversation up to the end of a turn, starting with what a fork inherited."""
     is_subagent = has_seen_turn = False
@@ -34,7 +42,7 @@ def messages(
         payload = record.get("payload")
         if record.get("type") == "session_meta":
             is_subagent = field(payload, "thread_source") == "subagent"
-            if forks < _MAX_FORKS:
+            if inherits and forks < _MAX_FORKS:
                 yield from _inherited(field(payload, "history_base"), recorded_path, forks + 1)
         elif record.get("type") == "event_msg" and field(payload, "type") == "item_completed":
             if has_seen_turn and field(payload, "turn_id") != turn_id:
@@ -42,28 +50,52 @@ def messages(
             has_seen_turn = turn_id is not None and field(payload, "turn_id") == turn_id
             for message in _item_messages(field(payload, "item"), record):
                 if not (is_subagent and message.role == "user"):  # that is the parent agent speaking
-                    yield message
+                    yield message._replace(turn_id=field(payload, "turn_id"))
 
 
 def parent_session(path: str) -> str | None:
     """The session that this one was forked from."""
-    with open(path, "rb") as file:
-        first = next(records(file, 1, (b'"session_meta"',)), None)
-    parent = field(first, "payload", "history_base", "thread_id")
+    parent = field(_meta(path), "history_base", "thread_id")
     return parent if isinstance(parent, str) else None
+
+
+def past_sessions() -> Iterator[tuple[str, str, str]]:
+    """The id, folder and path of each rollout but subagents'."""
+    for path in (
+        str(path)
+        for folder in ("sessions", "archived_sessions")
+        for path in _home().glob(f"{folder}/**/rollout-*.jsonl*")
+    ):
+        with suppress(OSError, InputError):
+            meta = _meta(path)
+            if (
+                isinstance(field(meta, "id"), str)
+                and isinstance(meta.get("cwd"), str)
+                and meta.get("thread_source") != "subagent"
+            ):
+                yield meta["id"], meta["cwd"], path
+
+
+def _home() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+
+
+def _meta(path: str) -> Any:
+    with opened(path, for_one_pass=True) as file:
+        return field(next(records(file, 1, (b'"session_meta"',)), None), "payload")
 
 
 def _inherited(base: Any, recorded_path: str | None, forks: int) -> Iterator[Message]:
     parent, length = field(base, "thread_id"), field(base, "end_byte_offset")
     if isinstance(parent, str) and isinstance(length, int) and (path := _search(parent, recorded_path)):
-        with open(path, "rb") as file:
-            yield from messages(file, path, length, None, forks)
+        with opened(path) as file:
+            yield from messages(file, path, length, None, forks=forks)
 
 
 def _search(session_id: str, near: str | None) -> str | None:
     homes = [folder.parent for folder in Path(near or "").parents if folder.name in ("sessions", "archived_sessions")]
-    homes.append(Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex"))
-    name = f"rollout-*-{glob.escape(session_id)}.jsonl"
+    homes.append(_home())
+    name = f"rollout-*-{glob.escape(session_id)}.jsonl*"
     patterns = [f"archived_sessions/{name}", f"sessions/*/*/*/{name}"] if os.sep not in session_id else []
     if near:
         patterns.append(f"archived_sessions/{glob.escape(os.path.basename(near))}")

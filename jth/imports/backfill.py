@@ -1,0 +1,101 @@
+"""Taking in what the hooks missed, from the hosts' past transcripts of a project."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import IO, NamedTuple
+
+from jth import bindings
+from jth.block import MAX_BYTES, find_declaration
+from jth.hosts import NAMES, capture, transcripts
+from jth.memo import declare, reading
+from jth.memo.drafts import Message
+from jth.memo.evidence import Origin
+from jth.memo.store import Store
+from jth.records import Backfill
+
+# Evidence is nearly always close by. Looking here first spares reading a long transcript again for each declaration.
+_RECENT_CHARS = 4 << 20
+
+Progress = Callable[[int, int], None]
+
+
+class Past(NamedTuple):
+    host: str
+    session_id: str
+    path: str
+
+
+def find(store: Store, project: str) -> list[Past]:
+    """Oldest first, so that later statements come after earlier ones."""
+
+    def is_ours(folder: str) -> bool:
+        found = (bindings.find(data_dir, folder) for data_dir in store.settings.profile.record_dirs())
+        return any(binding and binding.project == project for binding in found)
+
+    found = [
+        Past(host, session_id, path)
+        for host in NAMES
+        for session_id, folder, path in capture.reader(host).past_sessions()
+        if is_ours(folder)
+    ]
+    return sorted(found, key=lambda past: os.path.getmtime(past.path))
+
+
+def backfill(store: Store, origin: Origin, pasts: list[Past], *, apply: bool, progress: Progress) -> Backfill:
+    """A declaration has the same id here as from the hook, so this can be stopped and run again."""
+    outcome = Backfill(apply, len(pasts))
+    for done, past in enumerate(pasts):
+        progress(done, len(pasts))
+        with transcripts.opened(past.path) as file, transcripts.opened(past.path) as again:
+            for body, message, recent in _declarations(past, file):
+                outcome.declarations += 1
+                with store.database.connection() as connection:
+                    if reading.receipt(
+                        connection, declare.submission_id(past.host, past.session_id, message.turn_id, body)
+                    ):
+                        continue
+                outcome.missed += 1
+                if apply:
+                    receipt = declare.declare(
+                        store,
+                        body,
+                        _up_to(past, again, message),
+                        origin._replace(session_id=past.session_id),
+                        host=past.host,
+                        turn_id=message.turn_id,
+                        recent=recent,
+                        is_live=False,
+                    )
+                    outcome.stored += sum(each.created for each in receipt.entries)
+                    outcome.held += sum(each.reason is not None for each in receipt.entries)
+    progress(len(pasts), len(pasts))
+    return outcome
+
+
+def own_messages(past: Past, file: IO[bytes]) -> Iterator[Message]:
+    """Without what a fork inherited, which is its parent's."""
+    return capture.reader(past.host).messages(file, past.path, None, None, inherits=False)
+
+
+def _declarations(past: Past, file: IO[bytes]) -> Iterator[tuple[str, Message, deque[Message]]]:
+    recent: deque[Message] = deque()
+    size = 0
+    for message in own_messages(past, file):
+        recent.append(message)
+        size += len(message.text) + 200
+        while size > _RECENT_CHARS and len(recent) > 1:
+            size -= len(recent.popleft().text) + 200
+        if message.role == "assistant" and (body := find_declaration(message.text)) is not None:
+            yield body[: MAX_BYTES + 1], message, recent
+
+
+def _up_to(past: Past, file: IO[bytes], last: Message) -> Callable[[], Iterator[Message]]:
+    def messages() -> Iterator[Message]:
+        file.seek(0)
+        for message in capture.reader(past.host).messages(file, past.path, None, None):
+            yield message
+            if message == last:
+                return
+
+    return messages
