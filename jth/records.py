@@ -178,6 +178,7 @@ class Status(Struct):
     jobs: list[Job]
     spooled: int
     warnings: list[str]
+    texts_waiting: int
 
 
 class Check(Struct):

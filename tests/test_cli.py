@@ -179,3 +179,35 @@ def test_the_python_api_has_its_vectors_made_in_the_background(world, provider):
         memory.remember("The car is red.")
         [hit] = eventually(lambda: memory.search("automobile", project="api", limit=10).results)
     assert (hit.content, hit.state, hit.match.similarity > 0) == ("The car is red.", "active", True)
+
+
+def test_bare_review_steps_through_the_inbox(world, memory):
+    Conversation(world).declare(memory, *(item(f"Guess {name}.", basis="agent_inference") for name in "ABC"))
+    with pexpect.spawn(str(JTH), ["memo", "review"], env=world.env | {"NO_COLOR": "1"}, encoding="utf-8") as terminal:
+        for shown, answer in (("Guess C.*1 of 3", "a"), ("Reason", ""), ("2 of 3", "r"), ("Reason", "no")):
+            terminal.expect(shown)
+            assert not re.search(r"\x1b\[(\d;)?3\dm", terminal.before + terminal.after)
+            terminal.sendline(answer)
+        terminal.expect("3 of 3")
+        terminal.sendintr()
+        assert "Traceback" not in terminal.read()
+    assert terminal.exitstatus == 130
+    assert [entry.claim_status for entry in memory.list(candidates=True)] == ["verified", "candidate"]
+
+
+def test_a_closed_pipe_is_quiet_and_the_shell_can_complete(world, memory):
+    memory.remember_many(jth.Statement(f"Fact {n} {'x' * 300}") for n in range(400))
+    for command in ("jth memo export", "jth memo list --limit 400"):
+        done = subprocess.run(f"{command} | head -c 1", shell=True, env=world.env, capture_output=True, text=True)
+        assert (done.stdout, done.stderr) == ("{", "")
+    assert "plain,search" in world.run(_JTH_COMPLETE="bash_complete", COMP_WORDS="jth memo sea", COMP_CWORD="2").stdout
+    assert jth.__version__ in world.run("--version").stdout
+
+
+def test_long_work_shows_its_progress_on_a_terminal(world, provider):
+    provider.hang()
+    world.jth("memo", "remember", "The car is red.")
+    with pexpect.spawn(str(JTH), ["memo", "work"], env=world.env | {"TERM": "xterm"}, encoding="utf-8") as terminal:
+        terminal.expect("Embedding.* 0%")
+        provider.recover()
+        terminal.expect("1 complete")

@@ -273,3 +273,12 @@ def test_a_job_that_keeps_killing_its_worker_runs_out_of_attempts(world, provide
     memory = store(world, TEXTS[:1])
     world.sql("UPDATE jt_memo.jobs SET status = 'running', attempts = %s", MAX_ATTEMPTS)
     assert memory.work().jobs[0].status == "failed"
+
+
+def test_a_model_that_cannot_read_chinese_is_not_asked_to_rank_it(world, provider):
+    provider.vector = lambda text, own=provider.vector: own(text if text.isascii() else "unknown")
+    memory = store(world, ["The car is red.", "支付回调必须幂等", "日志保留三十天"])
+    memory.work()
+    found = memory.search("回调幂等")
+    assert (found.mode, contents(found)) == ("keyword", ["支付回调必须幂等"])
+    assert contents(memory.search("automobile")) == ["The car is red."]

@@ -5,13 +5,40 @@ from typing import Any
 
 import click
 
-from jth.cli.app import PAGE, REASON, SELECTORS, App, command, group, memo
+from jth.cli.app import PAGE, REASON, SELECTORS, App, command, group, memo, pass_app
 
 ID = click.argument("id")
 BATCH = click.Option(["--submission"], metavar="ID", help="All of this submission's candidates instead.")
 
-review = group("review", "Approve or reject candidates.")
+review = group("review", "Approve or reject candidates. On its own, it steps through them.")
 memo.add_command(review)
+
+
+@pass_app
+def _step_through(app: App) -> None:
+    if click.get_current_context().invoked_subcommand:
+        return
+    inbox = app.call("review_list", limit=1_000, rejected=False)
+    if not (inbox["results"] and app.is_for_people and sys.stdin.isatty()):
+        app.show(inbox, "entries")
+        return
+    for place, candidate in enumerate(inbox["results"], 1):
+        app.show(app.call("read", id=candidate["id"]), "card")
+        question = f"{place} of {len(inbox['results'])}: approve, reject, skip or quit?"
+        answer = click.prompt(question, type=click.Choice(["a", "r", "s", "q"], False), default="s")
+        if answer == "q":
+            return
+        if answer != "s":
+            decision = {"id": candidate["id"], "reason": click.prompt("Reason", default="reviewed at the terminal")}
+            decided = (
+                app.call("approve", evidence="read with its sources", **decision)
+                if answer == "a"
+                else app.call("reject", **decision)
+            )
+            app.show(decided, "decision")
+
+
+review.callback, review.invoke_without_command, review.no_args_is_help = _step_through, True, False
 
 
 @command(review, "jth memo review list", *PAGE, *SELECTORS)

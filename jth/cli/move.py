@@ -1,30 +1,18 @@
 """Commands that bring memory in and take it out. They work in this process, on its files."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import IO, Any
 
 import click
 
 from jth import files, jsonl
-from jth.cli.app import EXTRACT, SELECTORS, App, command, memo
+from jth.cli.app import EXTRACT, SELECTORS, App, command, memo, progress_bar
 from jth.errors import InputError
 
 APPLY = click.Option(["--apply"], is_flag=True, help="Do it. Without this, nothing is written.")
 REVIEW = click.Option(["--review"], is_flag=True, help="Hold every extracted item for review.")
 MODEL = click.Option(["--model"], help="The extraction model, instead of JTH_EXTRACT_MODEL.")
-
-
-@contextmanager
-def progress_bar(what: str) -> Iterator[Callable[[int, int], None]]:
-    """On stderr, and only if that is a terminal."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        task = bar.add_task(what, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 @command(memo, "jth memo import docs/notes --apply", APPLY)

@@ -4,7 +4,7 @@ from typing import IO, Any
 
 import click
 
-from jth.cli.app import SELECTORS, App, Time, command, memo
+from jth.cli.app import SELECTORS, App, Time, command, memo, progress_bar
 from jth.errors import InputError
 
 _MAX_DECLARATION_FILE_BYTES = 32 << 20
@@ -41,11 +41,12 @@ def remember(app: App, text: str | None, file: IO[bytes] | None, **options: Any)
     import shutil
     import tempfile
 
-    with app.memory() as memory, tempfile.TemporaryFile() as copy:
+    with app.memory() as memory, tempfile.TemporaryFile() as copy, progress_bar("Storing") as progress:
         if not file.seekable():
             shutil.copyfileobj(file, copy)
             copy.seek(0)
-        app.show(memory.remember_file(file if file.seekable() else copy, **given), "stored")
+        remembered = memory.remember_file(file if file.seekable() else copy, progress=progress, **given)
+    app.show(remembered, "stored")
 
 
 @command(memo, "jth memo record reply.md --source-session 01a2d672-9668-7853-bd2a-7761d7ac8d93")

@@ -5,10 +5,33 @@ from typing import Any
 
 import click
 
-from jth.cli.app import EXTRACT, SELECTORS, App, command, group, memo, root
+from jth.cli.app import EXTRACT, SELECTORS, App, command, group, memo, progress_bar, root
 
 project = group("project", "List and rename projects.")
 root.add_command(project)
+
+
+def _finished(app: App) -> Any:
+    """Wait for the queue. On a terminal, show how far it is."""
+    if not sys.stderr.isatty():
+        return app.call("work")
+    from concurrent.futures import Future, wait
+    from threading import Thread
+
+    def work() -> None:
+        try:
+            finished.set_result(app.call("work"))
+        except Exception as error:
+            finished.set_exception(error)
+
+    finished: Future[Any] = Future()
+    Thread(target=work, daemon=True).start()  # not an executor, which Ctrl-C would have to wait for
+    with progress_bar("Embedding") as progress:
+        total = 0
+        while not wait([finished], 0.5).done:
+            left = app.call("status", summary=True)["texts_waiting"]
+            progress((total := max(total, left)) - left, total)
+    return finished.result()
 
 
 @command(memo, "jth memo work", EXTRACT)
@@ -18,7 +41,7 @@ def work(app: App, extract: bool) -> None:
     if extract:
         with app.memory() as memory:
             memory.extract()
-    app.show(app.call("work"), "status")
+    app.show(_finished(app), "status")
 
 
 @command(memo, "jth memo status")
@@ -50,9 +73,10 @@ def retry(app: App, id: str | None, every: bool, extract: bool, **overrides: Any
 @command(memo, "jth memo reindex", *SELECTORS)
 @click.option("--rebuild", is_flag=True, help="First make the keyword index again, and drop damaged vectors.")
 @click.option("--wait/--no-wait", default=True, help="Whether to wait for the vectors.")
-def reindex(app: App, **options: Any) -> None:
+def reindex(app: App, wait: bool, **options: Any) -> None:
     """Give entries vectors from the present model."""
-    app.show(app.call("reindex", **options), "status")
+    queued = app.call("reindex", wait=False, **options)
+    app.show(_finished(app) if wait else queued, "status")
 
 
 @command(memo, "jth memo stats", *SELECTORS)

@@ -336,8 +336,9 @@ table(
     column("dimensions", Integer, "The width of its vectors."),
     column("recipe", Text, "What is embedded: statement, or statement+quote."),
     column("probe", HALFVEC(), "Its vector for a fixed text, since servers echo any model name."),
-    column("unrelated_mean", REAL, "Measured: the mean similarity of unrelated texts."),
+    column("unrelated_mean", REAL, "Measured: the typical similarity of unrelated texts."),
     column("unrelated_deviation", REAL, "Measured: its standard deviation."),
+    column("reads_chinese", Boolean, "Measured: whether unrelated Chinese texts look unrelated to it."),
     column("created_at", Time, "When it was first seen.", server_default=sa.func.now()),
 )
 table(

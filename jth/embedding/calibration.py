@@ -1,6 +1,6 @@
 """Measuring, for each model, how alike unrelated texts look to it."""
 
-from statistics import fmean, pstdev
+from statistics import median, quantiles
 
 from jth.embedding.base import Embedder, similarity
 from jth.errors import EmbedderError
@@ -46,18 +46,24 @@ _QUERIES = (
     "唐诗三百首",
     "感冒了应该注意什么",
 )
+_LEAST_DEVIATION = 0.03
 
 
-def measure_unrelated(embedder: Embedder) -> tuple[float, float]:
-    """The mean and the standard deviation of the similarity of unrelated pairs."""
-    vectors = embedder.embed([*_STATEMENTS, *_QUERIES]).vectors
-    statements, queries = vectors[: len(_STATEMENTS)], vectors[len(_STATEMENTS) :]
-    unrelated = [
-        similarity(statement, query)
-        for statement in statements
-        for query in queries
-        if isinstance(statement, list) and isinstance(query, list)
-    ]
-    if not unrelated:
-        raise EmbedderError(f"The embedder refuses plain sentences. {vectors[0]}")
-    return fmean(unrelated), pstdev(unrelated)
+def measure_unrelated(embedder: Embedder) -> tuple[float, float, bool]:
+    """The typical similarity of unrelated pairs, its deviation, and whether the model can read Chinese.
+
+    To a model that cannot, all Chinese looks alike. So the figures come from the lower half of the pairs.
+    """
+    vectors = dict(zip(texts := (*_STATEMENTS, *_QUERIES), embedder.embed(texts).vectors, strict=True))
+    pairs = {
+        (statement, query): similarity(first, second)
+        for statement in _STATEMENTS
+        for query in _QUERIES
+        if isinstance(first := vectors[statement], list) and isinstance(second := vectors[query], list)
+    }
+    if len(pairs) < 2:
+        raise EmbedderError(f"The embedder refuses plain sentences. {vectors[texts[0]]}")
+    typical = median(pairs.values())
+    deviation = max(typical - quantiles(pairs.values(), n=6)[0], _LEAST_DEVIATION)
+    chinese = [value for pair, value in pairs.items() if not any(text.isascii() for text in pair)]
+    return typical, deviation, bool(chinese) and median(chinese) < typical + 3 * deviation

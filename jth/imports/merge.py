@@ -171,7 +171,7 @@ def _added(connection: Connection) -> Iterator[tuple[datetime, list[str]]]:
 
 
 def _adopt_spaces(connection: Connection) -> None:
-    columns = "model, dimensions, recipe, probe, unrelated_mean, unrelated_deviation"
+    columns = "model, dimensions, recipe, probe, unrelated_mean, unrelated_deviation, reads_chinese"
     ours, renumbered = connection.execute("SELECT * FROM jt_memo.embedding_spaces").fetchall(), {}
     for theirs in connection.execute("SELECT * FROM in_embedding_spaces").fetchall():
         alike = (each for each in ours if (each.model, each.recipe) == (theirs.model, theirs.recipe))

@@ -47,6 +47,9 @@ def search(
     with store.database.snapshot(visibility.as_of) as connection:
         window = resolve(connection, selection, visibility)
         space = _usable_space(store, connection, window, embedded[0], warnings) if embedded else None
+        if space and not space.reads_chinese and terms.is_mostly_chinese(query):
+            space = None
+            warnings.append("The embedding model cannot read Chinese, so these are keyword results.")
         mode = mode if space or (embedded and not window.entries) else "keyword"
         scores = {} if mode == "semantic" else keyword.rank(connection, window, sentences, fusion.DEPTH)
         similarity, floor = {}, 0.0

@@ -194,8 +194,8 @@ class _Attempt:
             space_id: int = scalar(
                 self._connection,
                 "INSERT INTO jt_memo.embedding_spaces"
-                " (model, dimensions, recipe, probe, unrelated_mean, unrelated_deviation)"
-                " VALUES (%s, %s, %s, %s, %s, %s) RETURNING id",
+                " (model, dimensions, recipe, probe, unrelated_mean, unrelated_deviation, reads_chinese)"
+                " VALUES (%s, %s, %s, %s, %s, %s, %s) RETURNING id",
                 [settings.model, len(probe), settings.recipe, HalfVector(probe), *unrelated],
             )
         return space_id

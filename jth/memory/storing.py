@@ -1,7 +1,7 @@
 """Operations that store statements."""
 
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import cache
 from typing import IO, Any, Unpack
@@ -15,7 +15,7 @@ from jth.memo import (
     sessions,
 )
 from jth.memo.access import Access, Names, Selectors
-from jth.memo.drafts import ChangeKind, Scope
+from jth.memo.drafts import ChangeKind, Draft, Scope
 from jth.memo.remember import Statement
 from jth.memo.sessions import Session
 from jth.memory.base import Operations, Time
@@ -65,15 +65,26 @@ class Storing(Operations):
         drafts = (remember.draft(statement, default_scope) for statement in statements)
         return self._queued(remember.remember_all(self._store, drafts, access))
 
-    def remember_file(self, file: IO[bytes], **selectors: Unpack[Selectors]) -> Remembered:
+    def remember_file(
+        self,
+        file: IO[bytes],
+        *,
+        progress: Callable[[int, int], None] = lambda done, total: None,
+        **selectors: Unpack[Selectors],
+    ) -> Remembered:
         """Store a JSON Lines file. It is read twice, so that a bad line stops it before anything is stored."""
         default_scope, access = self._bulk_scope(selectors)
         start = file.tell()
         skipped: list[str] = []
-        for _ in remember.read_drafts(file, default_scope, skipped):
-            pass
+        total = sum(1 for _ in remember.read_drafts(file, default_scope, skipped))
         file.seek(start)
-        remembered = remember.remember_all(self._store, remember.read_drafts(file, default_scope, []), access)
+
+        def drafts() -> Iterator[Draft]:
+            for done, draft in enumerate(remember.read_drafts(file, default_scope, [])):
+                progress(done, total)
+                yield draft
+
+        remembered = remember.remember_all(self._store, drafts(), access)
         remembered.warnings += skipped
         return self._queued(remembered)
 

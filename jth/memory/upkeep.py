@@ -34,6 +34,7 @@ class Upkeep(Operations):
             with self._access() as (connection, access):
                 recent = [] if summary else jobs.recent(connection, id and access.submission(id))
                 counts, stranded = jobs.counts(connection), jobs.stranded(self._store, connection)
+                waiting = jobs.queued_texts(self._store, connection)
         except DatabaseError as error:
             raise DatabaseError(f"{error} Waiting in the spool: {counted(spooled, 'declaration')}.") from error
         warnings = [
@@ -47,7 +48,7 @@ class Upkeep(Operations):
             warnings.append(
                 f"Failed in whole or in part: {counted(short, 'job')}. Mend the cause, then `jth memo retry --all`."
             )
-        return Status(counts, recent, spooled, warnings)
+        return Status(counts, recent, spooled, warnings, waiting)
 
     def retry(self, id: str | None = None) -> dict[str, Sequence[str]]:
         """Queue a failed or partial job again; without an id, all of them."""

@@ -67,6 +67,11 @@ def sentence_terms(text: str) -> list[list[Term]]:
     return [found for sentence in dict.fromkeys(_SENTENCE_END.split(text)) if (found := query_terms(sentence))]
 
 
+def is_mostly_chinese(text: str) -> bool:
+    runs = _RUN.findall(text)
+    return sum(len(ideographs) for ideographs, _ in runs) > 2 * sum(bool(token) for _, token in runs)
+
+
 def is_small_talk(sentence: list[Term]) -> bool:
     filler = words.SMALL_TALK_CHARACTERS | words.STOP_CHARACTERS
     return all(term.text in _SMALL_TALK or filler.issuperset(term.text) for term in sentence)

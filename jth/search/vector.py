@@ -22,7 +22,7 @@ _IS_INDEXED = (
 _INDEXING_LOCK = 0x6A74_6804
 
 _SPACES = f"""
-    SELECT id, unrelated_mean, unrelated_deviation, (
+    SELECT id, unrelated_mean, unrelated_deviation, reads_chinese, (
         SELECT coalesce(sum(vectors), 0)::bigint FROM jt_memo.vector_totals
         WHERE space_id = s.id AND scope_id = ANY(%(scopes)s::int[])
     ) AS vectors, ARRAY(
@@ -72,6 +72,7 @@ class Space(NamedTuple):
     id: int
     unrelated_mean: float
     unrelated_deviation: float
+    reads_chinese: bool
     # Of the scopes that were asked about: how many vectors they have here, and which have an index.
     vectors: int
     indexed_scopes: list[int]

@@ -72,8 +72,8 @@ CREATE TABLE jt_memo.submissions (
     CONSTRAINT submissions_kind_check CHECK (kind IN ('declaration', 'remember', 'import', 'extraction', 'reindex')),
     CONSTRAINT submissions_origin_check CHECK (origin IN ('person', 'agent'))
 );
-CREATE INDEX submissions_received_at_idx ON jt_memo.submissions (received_at);
 CREATE INDEX submissions_session_id_idx ON jt_memo.submissions (session_id);
+CREATE INDEX submissions_received_at_idx ON jt_memo.submissions (received_at);
 COMMENT ON TABLE jt_memo.submissions IS 'Everything that was handed in: one declaration, or one batch of statements.';
 COMMENT ON COLUMN jt_memo.submissions.id IS 'For a declaration, derived from its host, session, turn and block.';
 COMMENT ON COLUMN jt_memo.submissions.kind IS 'What was handed in. One of: declaration, remember, import, extraction, reindex.';
@@ -131,6 +131,7 @@ CREATE TABLE jt_memo.embedding_spaces (
     probe HALFVEC NOT NULL,
     unrelated_mean REAL NOT NULL,
     unrelated_deviation REAL NOT NULL,
+    reads_chinese BOOLEAN NOT NULL,
     created_at TIMESTAMPTZ DEFAULT now() NOT NULL,
     CONSTRAINT embedding_spaces_pkey PRIMARY KEY (id)
 );
@@ -140,8 +141,9 @@ COMMENT ON COLUMN jt_memo.embedding_spaces.model IS 'The model''s name in the se
 COMMENT ON COLUMN jt_memo.embedding_spaces.dimensions IS 'The width of its vectors.';
 COMMENT ON COLUMN jt_memo.embedding_spaces.recipe IS 'What is embedded: statement, or statement+quote.';
 COMMENT ON COLUMN jt_memo.embedding_spaces.probe IS 'Its vector for a fixed text, since servers echo any model name.';
-COMMENT ON COLUMN jt_memo.embedding_spaces.unrelated_mean IS 'Measured: the mean similarity of unrelated texts.';
+COMMENT ON COLUMN jt_memo.embedding_spaces.unrelated_mean IS 'Measured: the typical similarity of unrelated texts.';
 COMMENT ON COLUMN jt_memo.embedding_spaces.unrelated_deviation IS 'Measured: its standard deviation.';
+COMMENT ON COLUMN jt_memo.embedding_spaces.reads_chinese IS 'Measured: whether unrelated Chinese texts look unrelated to it.';
 COMMENT ON COLUMN jt_memo.embedding_spaces.created_at IS 'When it was first seen.';
 
 CREATE TABLE jt_memo.postings (
@@ -260,8 +262,8 @@ CREATE TABLE jt_memo.entries (
 );
 CREATE INDEX dead_ends_idx ON jt_memo.entries (scope_id, number) WHERE kind = 'deadend';
 CREATE INDEX standing_entries_idx ON jt_memo.entries (scope_id) WHERE kind = 'rule' OR scope = 'user';
-CREATE INDEX entries_scope_id_number_idx ON jt_memo.entries (scope_id, number);
 CREATE INDEX entries_content_hash_idx ON jt_memo.entries (content_hash);
+CREATE INDEX entries_scope_id_number_idx ON jt_memo.entries (scope_id, number);
 COMMENT ON TABLE jt_memo.entries IS 'Statements. Only erasing, renaming a project and a new check change a row.';
 COMMENT ON COLUMN jt_memo.entries.id IS 'The entry''s id.';
 COMMENT ON COLUMN jt_memo.entries.number IS 'Counts up in the order of recording.';
@@ -527,8 +529,8 @@ CREATE TABLE jt_memo.entry_actions (
     CONSTRAINT entry_actions_action_check CHECK (action IN ('approve', 'reject', 'archive', 'restore', 'forget', 'revert', 'erase', 'pin', 'unpin')),
     CONSTRAINT entry_actions_origin_check CHECK (origin IN ('person', 'agent'))
 );
-CREATE INDEX entry_actions_entry_id_idx ON jt_memo.entry_actions (entry_id);
 CREATE INDEX pins_idx ON jt_memo.entry_actions (entry_id) WHERE action = 'pin';
+CREATE INDEX entry_actions_entry_id_idx ON jt_memo.entry_actions (entry_id);
 COMMENT ON TABLE jt_memo.entry_actions IS 'Decisions about entries. Append-only.';
 COMMENT ON COLUMN jt_memo.entry_actions.id IS 'Counts up in the order of recording.';
 COMMENT ON COLUMN jt_memo.entry_actions.entry_id IS 'The entry.';
@@ -643,8 +645,8 @@ CREATE TABLE jt_memo.embeddings (
     CONSTRAINT embeddings_space_id_fkey FOREIGN KEY(space_id) REFERENCES jt_memo.embedding_spaces (id),
     CONSTRAINT embeddings_entry_id_fkey FOREIGN KEY(entry_id) REFERENCES jt_memo.entries (id)
 );
-CREATE INDEX embeddings_space_id_scope_id_entry_number_idx ON jt_memo.embeddings (space_id, scope_id, entry_number);
 CREATE INDEX embeddings_entry_id_idx ON jt_memo.embeddings (entry_id);
+CREATE INDEX embeddings_space_id_scope_id_entry_number_idx ON jt_memo.embeddings (space_id, scope_id, entry_number);
 COMMENT ON TABLE jt_memo.embeddings IS 'Unit vectors of entries. An index that `jth memo reindex` can rebuild.';
 COMMENT ON COLUMN jt_memo.embeddings.space_id IS 'The space.';
 COMMENT ON COLUMN jt_memo.embeddings.entry_id IS 'The entry.';
