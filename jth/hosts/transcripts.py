@@ -98,7 +98,8 @@ def tool_messages(call: str, result: str, message_id: str | None, at: datetime |
     if _RUNS_JTH.search(call):
         return
     yield Message("call", call, message_id, at)
-    if _INSTRUCTION_FILE.search(result):  # a search through many files names each before its line
+    # A search through many files names each before its line. The plain tests spare most results the pattern.
+    if (".md" in result or "cursorrules" in result) and _INSTRUCTION_FILE.search(result):
         yield Message("call", result, message_id, at)
         result = "\n".join(
             line for line in result.split("\n") if not _INSTRUCTION_FILE.search(line[:300].partition(":")[0])

@@ -81,7 +81,7 @@ class Space(NamedTuple):
         """The similarity from which an entry counts as related. docs/performance.md has what it keeps and drops."""
         # The nearest of n unrelated entries lies about this many deviations out, so the bar rises with n.
         chance = math.sqrt(2 * math.log(max(entries, 1)))
-        deviations = min(1.5 + 0.4 * chance, 2.5) if is_asked else 2.5 + 0.6 * chance
+        deviations = min(1.5 + 0.4 * chance, 2.7) if is_asked else 2.5 + 0.6 * chance
         return min(self.unrelated_mean + deviations * self.unrelated_deviation, 0.95)
 
 
