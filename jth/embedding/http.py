@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import parsedate_to_datetime
 from functools import cached_property
@@ -32,6 +32,17 @@ class _Answer(msgspec.Struct):
     data: list[_Row]
 
 
+class _Usage(msgspec.Struct):
+    total_tokens: int | None = None
+    prompt_tokens: int | None = None
+
+
+class _Bill(msgspec.Struct):
+    """Read apart from the rows, so that an odd `usage` cannot spoil good vectors."""
+
+    usage: _Usage
+
+
 class _BatchError(Exception):
     """A failure that one input, or the number of inputs, may have caused."""
 
@@ -43,8 +54,10 @@ class _BatchError(Exception):
 class HttpEmbedder:
     takes_prompts = False
 
-    def __init__(self, settings: EmbeddingSettings) -> None:
+    def __init__(self, settings: EmbeddingSettings, meter: Callable[[int | None], None] | None = None) -> None:
+        """`meter` is told the tokens of each answer, or None where the provider does not state them."""
         self.settings = settings
+        self._meter = meter
         self._sends_dimensions = settings.dimensions is not None
         self._queries = ThreadPoolExecutor(max_workers=8, thread_name_prefix="query")
 
@@ -140,6 +153,8 @@ class HttpEmbedder:
             raise EmbedderDownError(f"Cannot reach the embedder at EMBEDDING_BASE_URL: {reason}.") from None
         if not response.is_success:
             raise self._failure(response)
+        if self._meter:
+            self._meter(_tokens(response.content))
         try:
             rows = msgspec.json.decode(response.content, type=_Answer).data
             rows.sort(key=lambda row: row.index)
@@ -171,6 +186,16 @@ class HttpEmbedder:
         if self.settings.api_key:
             message = message.replace(self.settings.api_key, MASK)
         return cut(" ".join(mask(storable(message[:2_000])).split()), 300)
+
+
+def _tokens(answer: bytes) -> int | None:
+    try:
+        usage = msgspec.json.decode(answer, type=_Bill).usage
+    except (ValueError, RecursionError):
+        return None
+    tokens = usage.total_tokens or usage.prompt_tokens
+    # No text takes no tokens: a zero comes from a server that does not count.
+    return tokens if tokens and 0 < tokens < 10**9 else None
 
 
 def _unit(vector: Vector) -> Vector:

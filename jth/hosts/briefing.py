@@ -1,6 +1,6 @@
 """What a session is told: when it starts, with each prompt, and when a tool call fails."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from jth.db.connection import Connection
@@ -28,6 +28,7 @@ class Telling(NamedTuple):
 
     text: str
     record: Callable[[Connection], None] = lambda _: None
+    entry_ids: Sequence[str] = ()
 
 
 def at_start(store: Store, session: Session, source: str, *, has_flow: bool) -> Telling:
@@ -56,7 +57,7 @@ def at_start(store: Store, session: Session, source: str, *, has_flow: bool) -> 
         composer.record(connection, session.id)
 
     lines = [*opening, *composer.lines()]
-    return Telling(protocol.framed(lines) if lines else "", record)
+    return Telling(protocol.framed(lines) if lines else "", record, composer.entry_ids)
 
 
 def at_prompt(store: Store, session: Session, text: str, *, is_subagent: bool, taken_bytes: int = 0) -> Telling:
@@ -88,7 +89,7 @@ def at_prompt(store: Store, session: Session, text: str, *, is_subagent: bool, t
         composer.record(connection, None if is_subagent else session.id)
 
     lines = [*_within(notices, _MAX_NOTICE_BYTES), *composer.lines()]
-    return Telling("\n".join([*opening, protocol.framed(lines)] if lines else opening), record)
+    return Telling("\n".join([*opening, protocol.framed(lines)] if lines else opening), record, composer.entry_ids)
 
 
 def at_failure(store: Store, session: Session, command: str, error: str) -> Telling:
@@ -103,7 +104,7 @@ def at_failure(store: Store, session: Session, command: str, error: str) -> Tell
         composer.record(connection, session.id)
         sessions.mark_warned(connection, session.id, entry.id)
 
-    return Telling(protocol.framed(composer.lines()), record)
+    return Telling(protocol.framed(composer.lines()), record, composer.entry_ids)
 
 
 def _composer(store: Store, connection: Connection, session: Session, page: Page) -> Composer:

@@ -38,6 +38,10 @@ class Composer:
         # Why each entry was offered, by id.
         self.reasons: dict[str, str] = {}
 
+    @property
+    def entry_ids(self) -> list[str]:
+        return [entry.id for entry in self.page.entries]
+
     def lines(self) -> list[str]:
         return [*([AS_DATA] if self.page.entries else []), *self.page.lines(_HEADINGS.values()), *self._summary]
 

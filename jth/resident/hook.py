@@ -9,21 +9,30 @@ import time
 from jth import files, hosts, profile
 from jth.bindings import Binding
 from jth.block import MAX_BYTES, find_declaration
-from jth.hosts import activity, pause, protocol, spool, tool_calls
+from jth.errors import DatabaseError, JthError
+from jth.hosts import activity, pause, protocol, spool, tally, tool_calls, watch
 from jth.resident import client
 
 DEADLINE_SECONDS = 2.0
 _LAST_MOMENT_SECONDS = 0.1
+_COUNTING_SECONDS = 0.25
 MAX_EVENT_BYTES = 32 << 20
 # More than is searched, so that the resident process alone decides where to cut.
 _PROMPT_EDGE_CHARS = 8_000
+_COUNTED = ("SessionStart", "UserPromptSubmit", "Stop", "PostToolUse", "PostToolUseFailure", "PreToolUse")
 
 
 class _Hook:
     def __init__(self, host: str, env_file: str | None) -> None:
         self._host = host
         self._env_file = env_file
-        self._deadline = time.time() + DEADLINE_SECONDS
+        self._started, self._stopwatch = time.time(), time.monotonic()
+        self._deadline = self._started + DEADLINE_SECONDS
+        # Set once this is known to be a hook that counts, and until it has been counted.
+        self._fired: tuple[Binding, dict[str, object]] | None = None
+        self._context = ""
+        self._entry_ids: list[str] = []
+        self._mishap: str | None = None
         self.profile: profile.Profile | None = None
         self.output: dict[str, object] | None = None
 
@@ -42,6 +51,8 @@ class _Hook:
             tool_calls.note(self.profile, event)
         if pause.is_paused(self.profile):
             return
+        if binding.has_memory and name in _COUNTED:
+            self._fired = binding, event
         if name == "SessionStart":
             self._start(binding, event)
         elif not binding.has_memory:
@@ -57,14 +68,59 @@ class _Hook:
         elif name == "PreToolUse":
             activity.mark(self.profile, binding, self._host, name)
 
-    def finish(self, *_: object) -> None:
+    def give_up(self, *_: object) -> None:
+        self._mishap = "timed_out"
+        self.finish()
+
+    def blame(self, error: Exception) -> None:
+        is_late = time.time() > self._deadline - _LAST_MOMENT_SECONDS
+        self._mishap = (
+            "database_unreachable" if isinstance(error, DatabaseError) else "timed_out" if is_late else "failed"
+        )
+
+    def finish(self) -> None:
         _signal.setitimer(_signal.ITIMER_REAL, 0)
         try:
             if self.output:
                 sys.stdout.buffer.write(json.dumps(self.output, ensure_ascii=False).encode(errors="replace") + b"\n")
                 sys.stdout.buffer.flush()
+            _signal.signal(_signal.SIGALRM, lambda *_: os._exit(0))  # the disk may be what is slow
+            _signal.setitimer(_signal.ITIMER_REAL, _COUNTING_SECONDS)
+            self._count()
         finally:
             os._exit(0)
+
+    def _count(self) -> None:
+        """Only the hook knows what the host really got, so it does the counting."""
+        fired, self._fired = self._fired, None
+        if not (fired and self.profile):
+            return
+        binding, event = fired
+        name, seconds = str(event["hook_event_name"]), time.monotonic() - self._stopwatch
+        outcome = self._mishap or ("spoke" if self._context else "silent")
+        counts = tally.hook(name, outcome, seconds, gave_memories=bool(self._entry_ids))
+        tally.add(self.profile, binding.project, counts + tally.injection(self._entry_ids, self._context))
+        if name != "Stop" and (name in ("SessionStart", "UserPromptSubmit") or self._context or self._mishap):
+            facts = {"outcome": outcome, "memories": len(self._entry_ids), "characters": len(self._context)}
+            self._watch(binding, event, facts)
+
+    def _watch(self, binding: Binding, event: dict[str, object], facts: dict[str, object]) -> None:
+        assert self.profile is not None
+        watch.note(
+            self.profile,
+            name=event["hook_event_name"],
+            host=self._host,
+            project=binding.project,
+            session=event["session_id"],
+            turn=event.get("turn_id") or event.get("prompt_id"),
+            model=event.get("model"),
+            transcript=event.get("transcript_path"),
+            is_subagent=bool(event.get("agent_id")),
+            is_compaction=event.get("source") == "compact",
+            start=self._started,
+            end=time.time(),
+            facts=facts,
+        )
 
     def _locate(self, folder: str) -> tuple[profile.Profile, Binding | None]:
         """Claude Code's `cwd` follows its shell's `cd`, but a session stays with the project that it began in."""
@@ -111,8 +167,11 @@ class _Hook:
         assert self.profile is not None
         reply = event.get("last_assistant_message")
         body = find_declaration(reply) if isinstance(reply, str) and not event.get("agent_id") else None
+        self._watch(binding, event, {})
         if body is not None:
             self._spool(binding, event, body[: MAX_BYTES + 1])
+        elif watch.is_on(self.profile):
+            client.wake(self.profile)
         activity.mark(self.profile, binding, self._host, "Stop")
 
     def _spool(self, binding: Binding, event: dict[str, object], body: str, problem: str | None = None) -> None:
@@ -142,9 +201,12 @@ class _Hook:
             client.place(binding),
         ]
         request |= {"has_flow": binding.has_flow, "deadline": self._deadline - _LAST_MOMENT_SECONDS}
-        self._say(name, client.call(self.profile, {"method": method, "session": session, **request}))
+        context, entry_ids = client.call(self.profile, {"method": method, "session": session, **request})
+        self._say(name, context)
+        self._entry_ids = entry_ids
 
     def _say(self, event_name: str, context: str) -> None:
+        self._context = context
         self.output = (
             {"hookSpecificOutput": {"hookEventName": event_name, "additionalContext": context}} if context else None
         )
@@ -152,15 +214,15 @@ class _Hook:
 
 def run(host: str, env_file: str | None) -> None:
     hook = _Hook(host, env_file)
-    _signal.signal(_signal.SIGALRM, hook.finish)
+    _signal.signal(_signal.SIGALRM, hook.give_up)
     _signal.setitimer(_signal.ITIMER_REAL, DEADLINE_SECONDS)
     try:
         hook.run()
     except Exception as error:
+        hook.blame(error)
         import logging
 
         from jth import logs
-        from jth.errors import JthError
 
         logs.start(hook.profile or profile.Profile(profile.default_file()))
         logging.getLogger(__name__).error(

@@ -15,12 +15,13 @@ import msgspec
 
 from jth import files, logs
 from jth.errors import JthError
-from jth.hosts import briefing
+from jth.hosts import briefing, watch
 from jth.hosts.briefing import Telling
 from jth.memo.access import Caller
 from jth.memo.sessions import Session
 from jth.memory import Memory
 from jth.memory.base import Backend
+from jth.memory.reporting import store_counts
 from jth.resident import client
 from jth.settings import Settings
 
@@ -81,6 +82,7 @@ class Resident:
         sys.setswitchinterval(0.0005)
         self._backend = Backend(settings, lambda: self._embedding.wake())
         self._embedding = _Chore(self._embed)
+        self._exporting = _Chore(self._export)
         self._intake = _Chore(self._take_in)
         self._unrefreshed: dict[str, Caller] = {}
         self._tidying = _Chore(self._refresh_proposals)
@@ -122,6 +124,13 @@ class Resident:
     def _take_in(self) -> None:
         if self._backend.drain.run():
             self._embedding.wake()
+            self._exporting.wake()
+
+    def _export(self) -> None:
+        if watch.is_on(self._profile):
+            from jth.monitor import export
+
+            export.run(self._profile)
 
     def _embed(self) -> float | None:
         if not self._has_current_settings():  # the person may have just turned away from this provider
@@ -168,6 +177,7 @@ class Resident:
             self._intake.wake()
             self._embedding.wake()
         if method == "wake":
+            self._exporting.wake()
             return None
         self._intake.resting.wait(_INTAKE_WAIT_SECONDS)
         if method not in ("start", "prompt", "failure"):
@@ -178,7 +188,8 @@ class Resident:
         with self._backend.store.database.connection() as connection:
             for telling in tellings:
                 telling.record(connection)
-        return "\n".join(telling.text for telling in tellings if telling.text)
+        text = "\n".join(telling.text for telling in tellings if telling.text)
+        return text, [entry_id for telling in tellings for entry_id in telling.entry_ids]
 
     def _tell(self, method: str, session: Session, request: dict[str, Any]) -> list[Telling]:
         store = self._backend.store
@@ -204,6 +215,8 @@ class Resident:
         return tellings
 
     def _refresh_proposals(self) -> None:
-        """Run the checks of each checkout that was worked in, now that nobody is waiting."""
+        """Run the checks of each checkout that was worked in, and store the hooks' counts, now that nobody waits."""
+        if self._unrefreshed:
+            store_counts(self._backend.store)
         while self._unrefreshed:
             Memory(self._backend, self._unrefreshed.popitem()[1]).tidy()
