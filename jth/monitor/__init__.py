@@ -1,0 +1,1 @@
+"""Traces of agents' turns: made from hooks' events and transcripts, and exported over OTLP."""
