@@ -5,7 +5,19 @@ import sys
 
 import click
 
-from jth.cli import check, db, decide, find, flow, hosts, init, store, upkeep  # noqa: F401  (importing registers them)
+from jth.cli import (  # noqa: F401  (importing registers them)
+    check,
+    db,
+    decide,
+    find,
+    flow,
+    hosts,
+    init,
+    monitor,
+    report,
+    store,
+    upkeep,
+)
 from jth.cli.app import App, root
 from jth.errors import JthError
 from jth.text import printable

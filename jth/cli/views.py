@@ -171,6 +171,12 @@ def usage(result: Result) -> View:
     yield _table(("id", "uses", "last used", "statement"), rows) if rows else "No use has been reported yet."
 
 
+def payoff(result: Result) -> View:
+    from jth.cli.report_view import parts
+
+    yield from parts(result)
+
+
 def injection(result: Result) -> View:
     yield _text(result["context"] or "Nothing to inject.")
     yield _grid((entry_id[:8], why) for entry_id, why in result.get("explain", {}).items())

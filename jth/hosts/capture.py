@@ -16,7 +16,7 @@ import msgspec
 
 from jth import files
 from jth.errors import DatabaseError
-from jth.hosts import NAMES, spool
+from jth.hosts import NAMES, spool, watch
 from jth.memo import declare, sessions
 from jth.memo.drafts import Message, Place
 from jth.memo.evidence import Origin
@@ -84,6 +84,7 @@ def take(
 ) -> Receipt:
     host = reader(session.host)
     _await_transcript(host, session, body, (declared_at or time.time()) + host.LAG_SECONDS)
+    started = time.time()
     with ExitStack() as stack:
         # Opened once and kept open, so that it can be moved or deleted while it is being read.
         # It may also move between being found and being opened, hence the second look.
@@ -97,9 +98,11 @@ def take(
             return host.messages(file, session.transcript_path, length, turn_id)
 
         origin = Origin(session.id, session.project, session.businesses, session.place)
-        return declare.declare(
+        receipt = declare.declare(
             store, body, transcript if file else None, origin, host=session.host, turn_id=turn_id, problem=problem
         )
+    watch.intake(store.settings.profile, session, turn_id, started, receipt)
+    return receipt
 
 
 def _opened(stack: ExitStack, path: str | None) -> IO[bytes] | None:

@@ -3,7 +3,7 @@
 from jth import bindings, files
 from jth.db.connection import Connection, insert, scalar
 from jth.errors import InputError, NotFoundError
-from jth.memo import ids
+from jth.memo import counters, ids
 from jth.memo.store import Store
 from jth.records import Project
 
@@ -94,6 +94,7 @@ def rename(store: Store, old: str, new: str) -> Project:
             )
         for table in ("jt_memo.sessions", "jt_memo.submissions", "jt_flow.checkpoints"):
             connection.execute(f"UPDATE {table} SET project_id = %(new)s WHERE project_id = %(old)s", parameters)
+        counters.rename_project(connection, old, new)
     profile = store.settings.profile
     for data_dir in profile.record_dirs():
         for binding in bindings.every(data_dir):

@@ -1,5 +1,6 @@
 """The database and the embedder that one set of settings names."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from jth import files, masking
@@ -10,13 +11,13 @@ from jth.settings import Settings
 
 
 class Store:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, meter: Callable[[int | None], None] | None = None) -> None:
         self.settings = settings
         masking.register(settings.embedding.api_key if settings.embedding else None)
         with suppress(InputError):  # connecting reports it
             masking.register(settings.database_url and url_parameters(settings.database_url).get("password"))
         self.database = Database(settings)
-        self.embedder = open_embedder(settings)
+        self.embedder = open_embedder(settings, meter)
         self.embedder_key = settings.embedding.key if settings.embedding else None
         self.settings_key = files.digest(settings.profile.settings_file)
 

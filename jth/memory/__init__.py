@@ -6,11 +6,13 @@ from jth.memory.checking import Checking
 from jth.memory.deciding import Deciding
 from jth.memory.finding import Finding
 from jth.memory.handing_over import HandingOver
+from jth.memory.monitoring import Monitoring
+from jth.memory.reporting import Reporting
 from jth.memory.storing import Storing
 from jth.memory.upkeep import Upkeep
 
 
-class Memory(Storing, Finding, Deciding, Checking, HandingOver, Upkeep):
+class Memory(Storing, Finding, Deciding, Checking, HandingOver, Upkeep, Reporting, Monitoring):
     """Get one from `jth.connect()`. It is safe to share between threads."""
 
     def __enter__(self) -> Self:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TypeVar
 
 from jth.db.connection import Connection
-from jth.hosts import capture
+from jth.hosts import capture, tally
 from jth.memo.access import Access, Caller, Selectors
 from jth.memo.store import Store
 from jth.memo.worker import Worker
@@ -21,7 +21,7 @@ class Backend:
     """What all callers under one set of settings share."""
 
     def __init__(self, settings: Settings, wake_worker: Callable[[], None]) -> None:
-        self.store = Store(settings)
+        self.store = Store(settings, lambda tokens: tally.embedding(settings.profile, tokens))
         self.drain = capture.Drain(self.store)
         self.worker = Worker(self.store)
         self.wake_worker = wake_worker

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Unpack
 
-from jth.hosts import protocol
+from jth.hosts import protocol, tally
 from jth.hosts.composer import Composer
 from jth.hosts.context import AS_DATA, Page
 from jth.memo import cues, lookup, overview, reading, sessions, verification
@@ -40,7 +40,7 @@ class Finding(Operations):
         selection, access = self._selection(selectors)
         found = lookup.recall(self._store, query, selection, visibility, limit)
         if as_of is None:
-            self._show(access, access.actor.session_id, found.results)
+            self._show(access, access.actor.session_id, found.results, "found")
         return found
 
     def search(
@@ -61,7 +61,7 @@ class Finding(Operations):
         selection, access = self._selection(selectors)
         found = lookup.search(self._store, query, selection, visibility, limit, mode, min_similarity)
         if as_of is None:
-            self._show(access, access.actor.session_id, found.results)
+            self._show(access, access.actor.session_id, found.results, "found")
         return found
 
     def read(self, id: str, *, level: str = "full", as_of: Time = None, source_session: str | None = None) -> Entry:
@@ -72,7 +72,7 @@ class Finding(Operations):
             session = access.source_session(source_session)
             entry = reading.entry(self._store, connection, access.entry(id), level, moment or reading.clock(connection))
         if moment is None:
-            self._show(access, session, [entry])
+            self._show(access, session, [entry], "read")
         return entry
 
     def read_submission(self, id: str) -> Submission:
@@ -119,7 +119,10 @@ class Finding(Operations):
             composer.add_standing()
         self._show(access, session, page.entries)
         reasons = {entry.id: composer.reasons[entry.id] for entry in page.entries} if explain else None
-        return Injection(protocol.framed(lines) if (lines := composer.lines()) else "", page.entries, reasons)
+        context = protocol.framed(lines) if (lines := composer.lines()) else ""
+        if not explain:  # that is a person looking
+            tally.add(self._store.settings.profile, access.project, tally.injection(composer.entry_ids, context))
+        return Injection(context, page.entries, reasons)
 
     def review_list(
         self, *, limit: int = 50, offset: int = 0, rejected: bool = True, **selectors: Unpack[Selectors]
@@ -141,9 +144,11 @@ class Finding(Operations):
         with self._access() as (_, access):
             return access.selection(selectors), access
 
-    def _show(self, access: Access, session: str | None, found: Sequence[Summary]) -> None:
+    def _show(self, access: Access, session: str | None, found: Sequence[Summary], counter: str = "") -> None:
         """Mark what is stale here, and give the session its receipts for what is uncut."""
         verification.Marker(access.project, access.place).mark(found)
+        if session and counter:
+            tally.add(self._store.settings.profile, access.project, tally.entries(counter, [e.id for e in found]))
         if session and found:
             with self._store.database.connection() as connection:
                 uncut = [entry for entry in found if not reading.is_cut(entry)]

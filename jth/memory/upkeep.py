@@ -8,6 +8,7 @@ from jth.hosts import spool
 from jth.memo import integrity, jobs, overview, projects, reindex
 from jth.memo.access import Access, Selectors
 from jth.memory.base import Operations
+from jth.memory.reporting import store_counts
 from jth.records import (
     Project,
     Report,
@@ -86,4 +87,5 @@ class Upkeep(Operations):
         with self._access() as (_, access):
             access.require_person("project rename")
         self._backend.drain.run()  # what is spooled still has the old name
+        store_counts(self._store)
         return projects.rename(self._store, old, new)

@@ -1,7 +1,8 @@
 """A scripted model on loopback, which speaks just enough of the Responses and Messages APIs for real hosts.
 
 Each request takes one step: {"say": text}, {"shell": command}, {"mcp": tool, "args": {...}} or
-{"tool": name, "args": {...}}. A step may be a function of the request, and may set the reported "tokens".
+{"tool": name, "args": {...}}. A step may be a function of the request, and may set the reported "tokens",
+and how many of them were "cached".
 """
 
 import itertools
@@ -51,6 +52,7 @@ def _responses_events(step, number, _):
             item["namespace"] = namespace
     tokens = step.get("tokens", 10)
     usage = {"input_tokens": tokens, "output_tokens": 1, "total_tokens": tokens + 1}
+    usage["input_tokens_details"] = {"cached_tokens": step.get("cached", 0)}
     return [
         {"type": "response.created", "response": {"id": f"resp_{number}"}},
         {"type": "response.output_item.done", "item": item},
@@ -69,7 +71,8 @@ def _messages_events(step, number, body):
         )
         start = {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": {}}
         delta, reason = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}, "tool_use"
-    usage = {"input_tokens": step.get("tokens", 10), "output_tokens": 1}
+    cached = step.get("cached", 0)
+    usage = {"input_tokens": step.get("tokens", 10) - cached, "cache_read_input_tokens": cached, "output_tokens": 1}
     message = {
         "id": f"msg_{number}",
         "type": "message",
