@@ -1,0 +1,1 @@
+"""The web panel: server-rendered pages over `Memory`, for one person on this machine."""
