@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 from contextlib import contextmanager
-from datetime import timedelta
 
 import httpx
 import psutil
@@ -35,7 +34,8 @@ def browser():
 @contextmanager
 def serving(world, *options, **variables):
     command, pipe = [JTH, "panel", *options], subprocess.PIPE
-    with subprocess.Popen(command, cwd=world.project, env=world.env | variables, stdout=pipe, stderr=pipe) as process:
+    variables = world.env | {"TZ": "UTC"} | variables
+    with subprocess.Popen(command, cwd=world.project, env=variables, stdout=pipe, stderr=pipe) as process:
         try:
             yield httpx.URL(process.stdout.readline().decode().strip())
         finally:
@@ -105,28 +105,30 @@ def test_search_highlights_and_explains_its_hits(memory, page):
     with page.expect_navigation():
         page.get_by_label("Project").select_option(label="All projects")
     expect(page.locator(".statement")).to_have_count(2)
-    search(page, "迁移")
-    expect(page.locator("mark")).to_have_text(["迁移"])
+    search(page, "数据库迁移")
+    expect(page.locator("mark")).to_have_text(["数据库迁移"])
+    expect(page.locator(".why")).to_contain_text(": 数据库迁移")
     search(page, "zeppelin")
     expect(page.get_by_text("Nothing matches")).to_be_visible()
 
 
-def test_a_date_shows_memory_as_of_that_day(memory, page):
-    rule = remember(memory, "The freeze is on.", valid_until="2090-06-02T00:00:00")
-    remember(memory, "The freeze is over.", valid_from="2090-06-02T00:00:00")
-    before = (memory.read(rule).received_at - timedelta(days=2)).date().isoformat()
+def test_a_date_shows_memory_as_of_that_day(world, memory, page):
+    old = remember(memory, "The freeze is on.")
+    for table, column in (("entries", "received_at"), ("scope_totals", "recorded_at")):
+        world.sql(f"UPDATE jt_memo.{table} SET {column} = '2020-06-02 12:00Z'")
+    remember(memory, "The freeze is over.", corrects=old)
     go(page, "Memories")
-    for query in ("", "freeze"):
-        for day, seen in ((before, []), ("2090-06-01", ["The freeze is on."]), ("2090-06-02", ["The freeze is over."])):
-            page.get_by_label("As of").fill(day)
-            search(page, query)
-            expect(page.locator(".banner")).to_contain_text(day)
-            expect(page.locator(".statement")).to_have_text(seen)
+    expect(page.locator(".statement")).to_have_text(["The freeze is over."])
+    for query, day, seen in (("", "2020-06-01", 0), ("", "2020-06-02", 1), ("freeze", "2020-06-02", 1)):
+        page.get_by_label("As of").fill(day)
+        search(page, query)
+        expect(page.locator(".banner")).to_contain_text(day)
+        expect(page.locator(".statement")).to_have_text(["The freeze is on."] * seen)
     page.locator(".statement").click()
     expect(page.locator("dl")).to_contain_text("active")
     expect(page.get_by_role("button", name="Forget")).to_have_count(0)
     page.get_by_role("link", name="Back to today").click()
-    expect(page.locator("dl")).to_contain_text("scheduled")
+    expect(page.locator("dl")).to_contain_text("superseded")
 
 
 def test_an_entry_shows_its_story_and_can_be_governed(world, memory, page):
@@ -235,8 +237,8 @@ def test_markup_stays_text_and_every_page_fits_a_narrow_window(world, memory, ad
         assert page.locator("img, body script").count() == 0
         assert path in ("/", "/tidy") or markup in page.locator("main").inner_text()
         assert page.evaluate("document.documentElement.scrollWidth") <= 340, path
-        for control in page.locator("input:not([type=hidden]), select, textarea").all():
-            assert control.evaluate("e => e.labels.length || e.ariaLabel || e.ariaLabelledByElements?.length")
+        unnamed = page.locator(":is(input, select, textarea):not([type=hidden], [aria-label], [aria-labelledby])")
+        assert unnamed.evaluate_all("controls => controls.every(control => control.labels.length)")
     with page.expect_navigation():
         page.get_by_label("Project").select_option("<img src=x>")
     search(page, "")
@@ -319,6 +321,10 @@ def test_pages_change_nothing_and_bad_input_is_explained(world, postgres, memory
         assert status("/memories", **query) == 400
     assert status("/memories", q="\0", self="x") == 200
     assert status("/", days=0) == status("/entries/%00") == 400
+    for path, form in (("/correct", {"text": " "}), ("/erase", {}), ("/keep", {"keep": entry}), ("/decide", {})):
+        own = {"Origin": f"http://{address.netloc.decode()}"}
+        assert client.post(path, params=address.params, data={"id": entry, **form}, headers=own).status_code == 400
+    assert dump() == before
     assert status("/entries/ffffffff") == status("/nowhere") == 404
 
 

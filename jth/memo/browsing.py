@@ -99,12 +99,13 @@ _FEW = {
     "verified": _NUMBERS.format("SELECT entry_id FROM jt_memo.entry_actions WHERE action = 'approve'")
     + " UNION ALL SELECT number FROM jt_memo.entries WHERE initial_status = 'verified'",
 }
+# Those on validity and on the initial status are served by `unusual_entries_idx`.
 _HINTS = {
     "scheduled": "valid_from IS NOT NULL",
     "expired": "valid_until IS NOT NULL",
     "observed": "initial_status = 'observed'",
-    "pending": "awaits_vector AND id NOT IN ("
-    "SELECT entry_id FROM jt_memo.publications WHERE published_at <= %(moment)s)",
+    "pending": "awaits_vector AND NOT EXISTS ("
+    "SELECT FROM jt_memo.publications WHERE entry_id = entries.id AND published_at <= %(moment)s)",
 }
 _SCOPES = """
     SELECT s.scope, s.project_ids, s.business_ids, s.subject FROM jt_memo.scopes s

@@ -12,6 +12,12 @@ from jth.search.selection import Visibility
 from jth.times import optional_time
 
 
+class Tidying(Page[Proposal], kw_only=True):
+    """`twins` gives, by a near-duplicate's id, the later entry that says the same."""
+
+    twins: dict[str, Summary]
+
+
 class Browsing(Operations):
     def selectors(self, project: str | None = None) -> Selectors:
         """The selectors for a project with its businesses, its sessions and you; with no project, for everything."""
@@ -56,13 +62,15 @@ class Browsing(Operations):
             conflicts = overview.with_entries(self._store, connection, found.results, window.moment)
         return Page(results=conflicts, older=found.older)
 
-    def browse_tidy(self, *, before: int = NEWEST, limit: int = 20, **selectors: Unpack[Selectors]) -> Page[Proposal]:
+    def browse_tidy(self, *, before: int = NEWEST, limit: int = 20, **selectors: Unpack[Selectors]) -> Tidying:
         """What `tidy` would propose on the last outcomes of checks. The pages are those of the near-duplicates."""
         with self._window(selectors) as (connection, window, access):
             repeats = pairs.suspected(connection, window, before, _size(limit), disagreeing=False)
             folder = access.place.folder if access.place else None
             found = tidying.proposals(connection, window, access.selection(selectors).projects, folder, repeats.results)
-        return Page(results=found.results, older=repeats.older)
+            sides = overview.with_entries(self._store, connection, repeats.results, window.moment)
+        twins = {pair.ids[0]: pair.entries[1] for pair in sides}
+        return Tidying(results=found.results, older=repeats.older, twins=twins)
 
     def trends(self, *, days: int = 30, **selectors: Unpack[Selectors]) -> trends.Trends:
         """How much was learned, used and corrected on each local day, and how much waits for a person."""

@@ -46,6 +46,8 @@ def correct(visit: Visit) -> Response:
         return visit.done("The correction was held for review.", [stored.reason], to=f"/entries/{stored.id}")
     if len(targets) > 1:
         return visit.done(f"Settled: {stored.id[:SHORT]} replaces both.", remembered.warnings)
+    if stored.id in targets:
+        return visit.done("Nothing changed.", ["That is what it says already."])
     return visit.done("Corrected.", remembered.warnings, to=f"/entries/{stored.id}")
 
 

@@ -98,6 +98,7 @@ def tidy(visit: Visit) -> Response:
     return visit.render(
         "tidy",
         repeats=[each for each in page if each.kind == "near_duplicate"],
+        twins=page.twins,
         older=page.older,
         others=others[skip : skip + _ROWS],
         total=len(others),

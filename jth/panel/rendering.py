@@ -31,6 +31,17 @@ def matches(text: str, words: list[str]) -> Runs:
     ]
 
 
+def phrases(words: list[str]) -> str:
+    """Chinese is matched two characters at a time, which reads better joined up again."""
+    joined: list[str] = []
+    for word in words:
+        if joined and _IDEOGRAPH.match(word) and len(word) == 2 and joined[-1].endswith(word[0]):
+            joined[-1] += word[1]
+        else:
+            joined.append(word)
+    return ", ".join(joined)
+
+
 def quoted(source: Source, *, whole: bool = False) -> Runs:
     """Highlight a quote in its message; unless `whole`, in the part around it."""
     before, quote, after = source.text.partition(source.quote) if source.quote else (source.text, "", "")
@@ -62,5 +73,5 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-TEMPLATES.filters |= {each.__name__: each for each in (matches, quoted, audience, when, counted, cut)}
+TEMPLATES.filters |= {each.__name__: each for each in (matches, phrases, quoted, audience, when, counted, cut)}
 TEMPLATES.filters |= {"short": lambda full_id: full_id[:SHORT], "grouped": "{:,}".format}
