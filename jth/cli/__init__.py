@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from jth.cli import check, db, decide, find, flow, hosts, init, store, upkeep  # noqa: F401  (importing registers them)
+from jth.cli import check, db, decide, find, flow, hosts, init, panel, store, upkeep  # noqa: F401  (they register)
 from jth.cli.app import App, root
 from jth.errors import JthError
 from jth.text import printable

@@ -144,6 +144,12 @@ table(
     sa.Index(None, "content_hash"),
     sa.Index("dead_ends_idx", "scope_id", "number", postgresql_where=sa.text("kind = 'deadend'")),
     sa.Index("standing_entries_idx", "scope_id", postgresql_where=sa.text("kind = 'rule' OR scope = 'user'")),
+    sa.Index(
+        "unusual_entries_idx",
+        "scope_id",
+        "number",
+        postgresql_where=sa.text("initial_status <> 'asserted' OR valid_from IS NOT NULL OR valid_until IS NOT NULL"),
+    ),
     sa.CheckConstraint("valid_from < valid_until", name="validity"),
 )
 table(

@@ -50,9 +50,14 @@ def in_window(connection: Connection, window: Window) -> list[Pair]:
 
 def of_entries(connection: Connection, entry_ids: list[str], moment: datetime) -> list[Pair]:
     """The suspected conflicts that these entries raise with earlier ones."""
-    groups = connection.execute(_GROUPS_OF, {"ids": entry_ids, "moment": moment}).fetchall() if entry_ids else []
     asked = set(entry_ids)
-    return [pair for pair in _pairs(connection, groups) if pair.disagreement and pair.later in asked]
+    return [pair for pair in around(connection, entry_ids, moment) if pair.disagreement and pair.later in asked]
+
+
+def around(connection: Connection, entry_ids: list[str], moment: datetime) -> list[Pair]:
+    """Every pair on the frames of these entries."""
+    groups = connection.execute(_GROUPS_OF, {"ids": entry_ids, "moment": moment}).fetchall() if entry_ids else []
+    return list(_pairs(connection, groups))
 
 
 def dismiss(connection: Connection, first: str, second: str) -> None:

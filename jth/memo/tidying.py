@@ -52,11 +52,17 @@ _EVENTS = """
 
 
 def proposals(
-    connection: Connection, window: Window, projects: tuple[str, ...], folder: str | None
+    connection: Connection,
+    window: Window,
+    projects: tuple[str, ...],
+    folder: str | None,
+    pairs: list[suspects.Pair] | None = None,
 ) -> Results[Proposal]:
+    """Near-duplicates come from `pairs`, or else from the whole window."""
+    pairs = suspects.in_window(connection, window) if pairs is None else pairs
     found = [
         each
-        for _, kind in groupby(_found(connection, window, projects, folder), lambda each: each[0])
+        for _, kind in groupby(_found(connection, window, projects, folder, pairs), lambda each: each[0])
         for each in list(kind)[:_MOST_OF_A_KIND]
     ]
     query = "SELECT id::text, content FROM jt_memo.entries WHERE id = ANY(%s::uuid[])"
@@ -83,11 +89,11 @@ def digest(connection: Connection, window: Window, since: datetime, zone: timezo
 
 
 def _found(
-    connection: Connection, window: Window, projects: tuple[str, ...], folder: str | None
+    connection: Connection, window: Window, projects: tuple[str, ...], folder: str | None, pairs: list[suspects.Pair]
 ) -> Iterator[tuple[str, str, str, str]]:
     """Each proposal's kind, entry, reason and action."""
     parameters = window.parameters(folder=folder, before=window.moment - _LONG_AGO, projects=list(projects))
-    repeated = {pair.earlier: pair.later for pair in suspects.in_window(connection, window) if not pair.disagreement}
+    repeated = {pair.earlier: pair.later for pair in pairs if not pair.disagreement}
     for earlier, later in repeated.items():
         yield "near_duplicate", earlier, f"{later[:SHORT]} seems to say the same", "archive"
     for entry_id, detail in connection.execute(_VIOLATED, parameters).fetchall():

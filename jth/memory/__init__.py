@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from jth.memory.browsing import Browsing
 from jth.memory.checking import Checking
 from jth.memory.deciding import Deciding
 from jth.memory.finding import Finding
@@ -10,7 +11,7 @@ from jth.memory.storing import Storing
 from jth.memory.upkeep import Upkeep
 
 
-class Memory(Storing, Finding, Deciding, Checking, HandingOver, Upkeep):
+class Memory(Storing, Finding, Deciding, Checking, HandingOver, Upkeep, Browsing):
     """Get one from `jth.connect()`. It is safe to share between threads."""
 
     def __enter__(self) -> Self:
