@@ -15,6 +15,7 @@ from jth.cli import (  # noqa: F401  (importing registers them)
     init,
     monitor,
     move,
+    panel,
     report,
     store,
     upkeep,
