@@ -58,6 +58,8 @@ def report(sets: list[DataSet], runs: int) -> None:
         "Stop hook, 200 MB transcript": ("json, socket", lambda: stop(large)),
         "`jth memo recall`": ("click", lambda: ([JTH, "memo", "recall", "--", question()], "")),
         "`jth memo search`": ("click", lambda: ([JTH, "memo", "search", "--", question()], "")),
+        "`jth flow policy`": ("click", lambda: ([JTH, "flow", "policy", "-"], '{"request": {"intent": "design"}}')),
+        "`jth flow status`": ("click", lambda: ([JTH, "flow", "status"], "")),
     }
     for _ in range(10):
         jth("memo", "search", "--", question())

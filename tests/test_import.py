@@ -166,3 +166,12 @@ def test_backfill_finds_archived_and_compressed_sessions_of_this_project(world, 
         ("Archived and packed.", 3),
     }
     assert (memory.backfill(apply=True).missed, world.sql("SELECT * FROM jt_memo.notices")) == (0, [])
+
+
+def test_long_tool_output_does_not_make_backfill_read_a_transcript_again(world, memory, monkeypatch):
+    monkeypatch.setattr("jth.imports.backfill._RECENT_CHARS", 5_000)
+    monkeypatch.setattr("jth.imports.backfill._up_to", lambda *_: lambda: pytest.fail("read again"))
+    session = Conversation(world).person("Builds run on Fridays.")
+    session.tool("make", "compiling\n" * 1_000).assistant(block(item("Builds run on Fridays.")))
+    outcome = memory.backfill(apply=True)
+    assert (outcome.stored, outcome.held) == (1, 0)

@@ -1,5 +1,6 @@
 """Taking in what the hooks missed, from the hosts' past transcripts of a project."""
 
+import heapq
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from jth.records import Backfill
 
 # Evidence is nearly always close by. Looking here first spares reading a long transcript again for each declaration.
 _RECENT_CHARS = 4 << 20
+_MESSAGE_OVERHEAD = 200
 
 Progress = Callable[[int, int], None]
 
@@ -78,16 +80,27 @@ def own_messages(past: Past, file: IO[bytes]) -> Iterator[Message]:
     return capture.reader(past.host).messages(file, past.path, None, None, inherits=False)
 
 
-def _declarations(past: Past, file: IO[bytes]) -> Iterator[tuple[str, Message, deque[Message]]]:
-    recent: deque[Message] = deque()
-    size = 0
-    for message in own_messages(past, file):
-        recent.append(message)
-        size += len(message.text) + 200
-        while size > _RECENT_CHARS and len(recent) > 1:
-            size -= len(recent.popleft().text) + 200
+class _Tail:
+    """The latest messages that fit a budget, each with its place in the transcript."""
+
+    def __init__(self) -> None:
+        self.messages: deque[tuple[int, Message]] = deque()
+        self._size = 0
+
+    def add(self, place: int, message: Message) -> None:
+        self.messages.append((place, message))
+        self._size += len(message.text) + _MESSAGE_OVERHEAD
+        while self._size > _RECENT_CHARS and len(self.messages) > 1:
+            self._size -= len(self.messages.popleft()[1].text) + _MESSAGE_OVERHEAD
+
+
+def _declarations(past: Past, file: IO[bytes]) -> Iterator[tuple[str, Message, list[Message]]]:
+    # Two budgets, so that one turn's long tool output does not push out what the person said.
+    spoken, tools = _Tail(), _Tail()
+    for place, message in enumerate(own_messages(past, file)):
+        (spoken if message.role in ("user", "assistant") else tools).add(place, message)
         if message.role == "assistant" and (body := find_declaration(message.text)) is not None:
-            yield body[: MAX_BYTES + 1], message, recent
+            yield body[: MAX_BYTES + 1], message, [each for _, each in heapq.merge(spoken.messages, tools.messages)]
 
 
 def _up_to(past: Past, file: IO[bytes], last: Message) -> Callable[[], Iterator[Message]]:
