@@ -178,3 +178,23 @@ def test_an_embedded_database_with_data_is_backed_up_before_it_is_migrated(bare,
     assert "Worth keeping." in subprocess.check_output(
         [postgres.binaries / "pg_restore", "--file=-", backup], text=True
     )
+
+
+def test_a_merge_keeps_an_entry_whose_correction_the_file_takes_back(world, memory, elsewhere):
+    wrong = memory.remember("The port is 2.", corrects=memory.remember("The port is 1.").entries[0].id)
+    memory.remember("The port is 1.", corrects=wrong.entries[0].id)
+    with (path := world.home / "theirs.jsonl").open("wb") as file:
+        memory.export(file)
+
+    ours = elsewhere()
+    ours.remember("The port is 1.")
+    ours.import_export(path, apply=True)
+    assert [(entry.content, entry.state) for entry in ours.list()] == [("The port is 1.", "active")]
+
+
+def test_an_agent_neither_backs_up_nor_restores(world, memory):
+    session = Conversation(world)
+    session.start()
+    (dump := world.home / "any.dump").touch()
+    for arguments in (["backup"], ["restore", dump, "--force"]):
+        assert "Only the person" in world.refusal("db", *arguments, CODEX_THREAD_ID=session.id)

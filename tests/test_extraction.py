@@ -165,3 +165,25 @@ def test_a_model_is_picked_from_the_endpoints_list(world, model):
             terminal.sendline(answer)
         terminal.expect(pexpect.EOF)
     assert world.jth("memo", "model")["model"] == "large"
+
+
+def test_erased_words_are_not_sent_to_the_model_again(world, model):
+    answers(model, [GOOD])
+    memory = world.memory()
+    said = conversation()
+    said["messages"][0]["occurred_at"] = "2026-03-01T10:00:00Z"
+    first = memory.send(said, wait=True)
+    memory.erase(first.entries[0].id)
+    assert memory.send(said).submission_id == first.submission_id
+
+    memory.send(said | {"submission_id": "second"}, wait=True)
+    assert ["moved to pnpm" in str(request) for request in model.requests] == [True, False]
+
+
+def test_a_waiting_extraction_follows_its_projects_new_name_and_is_no_agents_declaration(world, model):
+    answers(model, [GOOD])
+    world.jth("memo", "send", "-", "--extract", stdin=json.dumps(conversation()))
+    world.jth("project", "rename", "api", "web")
+    world.jth("memo", "work", "--extract")
+    assert [(each["id"], each["entries"]) for each in world.jth("project", "list")["results"]] == [("web", 1)]
+    assert world.jth("report")["memories"]["declared"] == 0

@@ -81,7 +81,8 @@ def test_a_scripted_history_gives_its_known_numbers(world, memory):
 
     for elsewhere in (["--project", "web"], ["--since", "2999-01-01"]):
         other = world.jth("report", *elsewhere)
-        assert (set(other["memories"].values()), other["hooks"]["fired"], other["most_used"]) == ({0}, 0, [])
+    assert (other["memories"]["declared"], other["memories"]["used"], other["most_used"]) == (0, 0, [])
+    assert other["memories"]["injected"] == other["hooks"]["fired"] == "unavailable"
     assert world.jth("report", cwd=world.home)["memories"] == report["memories"]
     assert "only its own project" in world.refusal("report", "--project", "web", CODEX_THREAD_ID=first.id)
 
@@ -97,6 +98,7 @@ def test_a_scripted_history_gives_its_known_numbers(world, memory):
 def test_what_was_not_recorded_is_unavailable(world):
     report = world.jth("report")
     missing = [report["uptake"]["share"], report["cost"]["embedding_tokens"], report["counted_from"]]
+    missing += [report["hooks"]["fired"], report["memories"]["injected"], report["cost"]["characters_injected"]]
     assert {*missing, *report["hooks"]["latency_ms"].values()} == {"unavailable"}
 
 

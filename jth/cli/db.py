@@ -52,6 +52,8 @@ def backup(app: App, file: str | None, output: str | None) -> None:
     """Dump jth's tables with pg_dump."""
     from jth.db import backup
 
+    with app.memory(background=False) as memory:
+        memory.require_person("db backup")
     app.show({"path": backup.backup(app.settings, file or output)})
 
 
@@ -63,6 +65,8 @@ def restore(app: App, file: str, force: bool) -> None:
     from jth.db import backup, migrate
     from jth.resident import control
 
+    with app.memory(background=False) as memory:
+        memory.require_person("db restore")
     control.stop_all(app.profile)
     earlier = backup.restore(app.settings, file, overwrite=force)
     migrate.migrate(app.settings)

@@ -21,7 +21,7 @@ def parts(result: Result) -> View:
             ("project", ", ".join(result["projects"]) or "all"),
             ("since", _time(result["since"])),
             ("first count", first if first == "unavailable" else _time(first)),
-            ("memories", ", ".join(f"{number:,} {name}" for name, number in result["memories"].items())),
+            ("memories", ", ".join(f"{name} {_figure(number)}" for name, number in result["memories"].items())),
             ("injected entries used", share or uptake["share"]),
             ("characters injected", _figure(cost["characters_injected"])),
             ("embedding tokens", f"{_figure(cost['embedding_tokens'])} (all projects)"),

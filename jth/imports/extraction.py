@@ -3,7 +3,7 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -13,7 +13,7 @@ from jth.db.connection import Connection, insert, scalar
 from jth.errors import InputError
 from jth.imports import chat, conversation
 from jth.masking import mask
-from jth.memo import declaration, declare, ids, intake, jobs, lookup, reading, sessions
+from jth.memo import declaration, declare, erasure, evidence, ids, intake, jobs, lookup, reading, sessions
 from jth.memo.drafts import PERSON, Actor, Message
 from jth.memo.evidence import Origin
 from jth.memo.store import Store
@@ -60,14 +60,20 @@ def send(
     ids.checked_name(origin.session_id, "session")
     header = intake.Header(job_id(name), "extraction", Actor(PERSON.origin, origin.session_id), origin.project, host)
     digest = hashlib.sha256(msgspec.json.encode([host, origin._replace(place=None)]))
+
+    def digested() -> Iterator[Message]:
+        for message in messages:
+            digest.update(msgspec.json.encode(list(conversation.batches([message]))))
+            yield message
+
     with store.database.connection() as connection, connection.transaction():
         connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
         connection.execute("SELECT pg_advisory_xact_lock(%s::int, %s::int)", jobs.lock_of(_EXTRACTION_LOCKS, header.id))
         if is_new := not reading.receipt(connection, header.id):
             intake.add_submission(store, connection, reading.clock(connection), header)
             insert(connection, "jobs", [{"id": header.id, "status": "queued", "entry_ids": []}])
-        for number, batch in enumerate(conversation.batches(messages)):
-            digest.update(content := msgspec.json.encode(batch))
+        for number, batch in enumerate(_batches(connection, digested())):
+            content = msgspec.json.encode(batch)
             if is_new:
                 insert(
                     connection,
@@ -93,6 +99,16 @@ def send(
         ):
             raise InputError(f"Submission {name} was sent before with other content. Give this one an id of its own.")
     return header.id, is_new
+
+
+def _batches(connection: Connection, messages: Iterable[Message]) -> Iterator[list[Message]]:
+    """Without erased words. A hook's quote is placed in the message as written, and an extraction's in its batch."""
+    erased = erasure.erased_spans(connection)
+
+    def blanked(these: Iterable[Message]) -> Iterable[Message]:
+        return evidence.readable(lambda: these, erased)()
+
+    return (list(blanked(batch)) for batch in conversation.batches(blanked(messages)))
 
 
 def run(store: Store, only: str | None = None) -> None:

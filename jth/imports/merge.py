@@ -40,6 +40,8 @@ _SORT_OUT = """
         WHERE ours.initial_status <> 'candidate' OR theirs.initial_status = 'candidate' OR ours.erased_at IS NOT NULL
     ) matches ORDER BY id, number DESC NULLS FIRST;
     CREATE TEMPORARY TABLE added ON COMMIT DROP AS SELECT id FROM in_entries EXCEPT SELECT id FROM known;
+    CREATE INDEX ON known (id);
+    CREATE INDEX ON in_entry_relations (target_id);
     ANALYZE known, added
 """
 _MOMENTS = """
@@ -68,9 +70,16 @@ _BLANK = (
     ), unpublished AS (DELETE FROM in_publications WHERE entry_id IN (TABLE requoted))
     DELETE FROM in_embeddings WHERE entry_id IN (TABLE requoted)""",
 )
+# A correction that the file takes back later, by returning to the same entry of ours, is left out.
 _ACROSS = """
     SELECT r.entry_id::text, r.kind, k.known_id::text AS target_id, r.submission_id::text
-    FROM in_entry_relations r JOIN added ON added.id = r.entry_id JOIN known k ON k.id = r.target_id ORDER BY r.id
+    FROM in_entry_relations r JOIN added ON added.id = r.entry_id JOIN known k ON k.id = r.target_id
+    WHERE r.kind <> 'correction' OR NOT EXISTS (
+        WITH RECURSIVE later (id) AS (
+            SELECT r.entry_id UNION
+            SELECT n.entry_id FROM later JOIN in_entry_relations n ON n.target_id = later.id AND n.kind = 'correction'
+        ) SELECT FROM later JOIN known again USING (id) WHERE again.known_id = k.known_id
+    ) ORDER BY r.id
 """
 # An entry that the file corrects by one which the store has already must not arrive alive.
 _CORRECTED_BY_KNOWN = """

@@ -28,22 +28,22 @@ class Latency(Struct):
 class Hooks(Struct):
     """`fired` is the sum of the five outcomes that follow it."""
 
-    fired: int
-    spoke: int
-    silent: int
-    timed_out: int
-    database_unreachable: int
-    failed: int
-    gave_memories: int
+    fired: int | Unavailable
+    spoke: int | Unavailable
+    silent: int | Unavailable
+    timed_out: int | Unavailable
+    database_unreachable: int | Unavailable
+    failed: int | Unavailable
+    gave_memories: int | Unavailable
     latency_ms: Latency
 
 
 class Memories(Struct):
     declared: int
     held: int
-    injected: int
-    found: int
-    read: int
+    injected: int | Unavailable
+    found: int | Unavailable
+    read: int | Unavailable
     used: int
     corrected: int
     stale: int
@@ -60,7 +60,7 @@ class Uptake(Struct):
 class Cost(Struct):
     """The embedding figures are those of the whole database."""
 
-    characters_injected: int
+    characters_injected: int | Unavailable
     embedding_tokens: int | Unavailable
     embedding_requests: int
     embedding_requests_unmetered: int
@@ -107,7 +107,10 @@ _HISTORY = f"""
         WHERE v.outcome = 'violated' AND v.checked_at >= %(since)s AND {_ENTRY_CHOSEN}
     ) AS stale
     FROM jt_memo.submissions s JOIN jt_memo.submission_items i ON i.submission_id = s.id
-    WHERE s.kind = 'declaration' AND s.received_at >= %(since)s AND {_CHOSEN.format("s")}
+    WHERE s.kind = 'declaration' AND s.received_at >= %(since)s AND {_CHOSEN.format("s")} AND NOT EXISTS (
+        SELECT FROM jt_memo.submission_items listed JOIN jt_memo.extractions x ON x.id = listed.submission_id
+        WHERE listed.entry_id = i.entry_id
+    )
 """
 _USES = f"""
     SELECT u.entry_id::text, count(*) FROM jt_memo.memory_uses u JOIN jt_memo.submissions s ON s.id = u.submission_id
@@ -144,6 +147,9 @@ def report(connection: Connection, projects: list[str], since: datetime | None, 
         found = connection.execute(_SHOWN, {"ids": order, "scopes": scopes, "unused": unused})
         return [Ranked(id, cut(content, reading.SUMMARY_CHARS), injected[id], uses[id]) for id, content in found]
 
+    def counted(name: str) -> int | Unavailable:
+        return sums[name].total() if rows else UNAVAILABLE
+
     return Payoff(
         since=start,
         counted_from=min((row.first for row in rows), default=UNAVAILABLE),
@@ -151,15 +157,15 @@ def report(connection: Connection, projects: list[str], since: datetime | None, 
         hooks=_hooks(sum(by_event.values(), Counter[str]())),
         hooks_by_event={event: _hooks(counts) for event, counts in sorted(by_event.items())},
         memories=Memories(
-            injected=injected.total(),
-            found=sums["found"].total(),
-            read=sums["read"].total(),
+            injected=counted("injected"),
+            found=counted("found"),
+            read=counted("read"),
             used=uses.total(),
             **history._asdict(),
         ),
         uptake=Uptake(len(injected), taken_up, round(taken_up / len(injected), 4) if injected else UNAVAILABLE),
         cost=Cost(
-            sums["characters"].total(),
+            counted("characters"),
             sums["embedding.tokens"].total() if sums["embedding.tokens"] else UNAVAILABLE,
             sums["embedding.requests"].total(),
             sums["embedding.unmetered"].total(),
@@ -171,14 +177,16 @@ def report(connection: Connection, projects: list[str], since: datetime | None, 
 
 
 def _hooks(counts: Counter[str]) -> Hooks:
-    outcomes = {outcome: counts[outcome] for outcome in OUTCOMES}
-    fired = sum(outcomes.values())
+    fired = sum(counts[outcome] for outcome in OUTCOMES)
     latency = Latency(
         round(counts["microseconds"] / fired / 1000, 1) if fired else UNAVAILABLE,
         _percentile(counts, fired * 0.5),
         _percentile(counts, fired * 0.95),
     )
-    return Hooks(fired=fired, gave_memories=counts["gave_memories"], latency_ms=latency, **outcomes)
+    figures: dict[str, int | Unavailable] = {
+        name: counts[name] if fired else UNAVAILABLE for name in (*OUTCOMES, "gave_memories")
+    }
+    return Hooks(fired=fired or UNAVAILABLE, latency_ms=latency, **figures)
 
 
 def _percentile(counts: Counter[str], rank: float) -> int | Unavailable:

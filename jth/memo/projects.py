@@ -1,9 +1,12 @@
 """Projects in the database: naming a checkout's project, listing them, and renaming one."""
 
+import msgspec
+
 from jth import bindings, files
 from jth.db.connection import Connection, insert, scalar
 from jth.errors import InputError, NotFoundError
 from jth.memo import counters, ids
+from jth.memo.evidence import Origin
 from jth.memo.store import Store
 from jth.records import Project
 
@@ -95,6 +98,7 @@ def rename(store: Store, old: str, new: str) -> Project:
         for table in ("jt_memo.sessions", "jt_memo.submissions", "jt_flow.checkpoints"):
             connection.execute(f"UPDATE {table} SET project_id = %(new)s WHERE project_id = %(old)s", parameters)
         counters.rename_project(connection, old, new)
+        _rename_audiences(connection, old, new)
     profile = store.settings.profile
     for data_dir in profile.record_dirs():
         for binding in bindings.every(data_dir):
@@ -105,3 +109,13 @@ def rename(store: Store, old: str, new: str) -> Project:
                 binding.project = new
                 binding.save(data_dir)
     return next(project for project in every(store) if project.id == new)
+
+
+def _rename_audiences(connection: Connection, old: str, new: str) -> None:
+    """An extraction can still add entries later, when it is run, retried or recovered."""
+    for job_id, audience in connection.execute("SELECT id, audience FROM jt_memo.extractions").fetchall():
+        origin = msgspec.convert(audience, Origin)
+        if old in (projects := (origin.project, *origin.other_projects)):
+            first, *others = (new if each == old else each for each in projects)
+            renamed = msgspec.json.encode(origin._replace(project=first, other_projects=tuple(others))).decode()
+            connection.execute("UPDATE jt_memo.extractions SET audience = %s::jsonb WHERE id = %s", [renamed, job_id])

@@ -33,6 +33,12 @@ class Operations:
         self._store = backend.store
         self._caller = caller
 
+    def require_person(self, command: str) -> None:
+        """Refuse an agent's shell. Needs the database only if the environment names a session."""
+        if self._caller.sessions:
+            with self._access() as (_, access):
+                access.require_person(command)
+
     @contextmanager
     def _access(self) -> Iterator[tuple[Connection, Access]]:
         with self._store.database.connection() as connection:

@@ -20,9 +20,7 @@ class Monitoring(Operations):
         """Export traces to an OTLP/HTTP endpoint, or else to a local Phoenix. `may_download` is told what it needs."""
         from jth.monitor import control
 
-        if self._caller.sessions:  # otherwise, an endpoint needs no database
-            with self._access() as (_, access):
-                access.require_person("monitor start")
+        self.require_person("monitor start")
         control.start(self._store.settings, endpoint, port, may_download)
         return self.monitor_status()
 
