@@ -140,9 +140,14 @@ def _blank_mentions(connection: Connection, phrases: list[Quote]) -> None:
             for (text,) in connection.execute(
                 f"SELECT DISTINCT {column} FROM jt_memo.{table} WHERE {column} <> ''"
             ).fetchall():
-                plain = _ESCAPE.sub(lambda found: json.loads(f'"{found[0]}"'), text)
-                if any(phrase.find_all(plain) for phrase in phrases):
+                # A declaration that could not be parsed is JSON text kept in a JSON string.
+                readings = {text, once := _unescaped(text), _unescaped(once)}
+                if any(phrase.find_all(reading) for reading in readings for phrase in phrases):
                     connection.execute(f"UPDATE jt_memo.{table} SET {column} = %s WHERE {column} = %s", [_NOTE, text])
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda found: json.loads(f'"{found[0]}"'), text)
 
 
 def _blank_batches(connection: Connection, phrases: list[Quote]) -> None:
