@@ -8,7 +8,7 @@ import jth
 
 from datasets import DataSet, long_prompt, print_table
 
-_UNRELATED_SAMPLE = 200
+_SAMPLE = 200
 
 
 def report(sets: list[DataSet]) -> None:
@@ -49,7 +49,7 @@ def _cues(memory: jth.Memory, data: DataSet, ids: dict[str, str], sets: list[Dat
         return f"{fmean(_rank(cues(q['text'], q['scope']), q, ids) <= 3 for q in questions):.2f}" if questions else "-"
 
     def share_silent(prompt: Callable[[], str]) -> str:
-        scopes = [generator.choice(data.memories)["scope"] for _ in range(_UNRELATED_SAMPLE)]
+        scopes = [generator.choice(data.memories)["scope"] for _ in range(_SAMPLE)]
         return f"{fmean(not cues(prompt(), scope) for scope in scopes):.2f}"
 
     generator = random.Random(0)
@@ -58,10 +58,11 @@ def _cues(memory: jth.Memory, data: DataSet, ids: dict[str, str], sets: list[Dat
     unrelated = unrelated if unrelated[0] else [other.questions for other in others]
     is_chinese = {m["id"]: not m["text"].isascii() for m in data.memories}
     crossing = [q for q in data.answerable if q["text"].isascii() == is_chinese[q["relevant"][0]]]
+    sample = random.Random(0).sample(data.answerable, min(_SAMPLE, len(data.answerable)))
     row = {"set": data.name}
     for name, find in (("recall", memory.recall), ("search", memory.search)):
         row[f"{name}'s top-3 hits kept"] = share_cued(
-            [q for q in data.answerable if _rank(find(q["text"], project=q["scope"]), q, ids) <= 3]
+            [q for q in sample if _rank(find(q["text"], project=q["scope"]), q, ids) <= 3]
         )
     row["cued across languages"] = share_cued(crossing if len(crossing) > len(data.answerable) / 4 else [])
     row["silent, short"] = (
