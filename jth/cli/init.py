@@ -17,7 +17,7 @@ def init(
     app: App, project: str | None, business: tuple[str, ...], hosts: tuple[str, ...], yes: bool, **options: Any
 ) -> None:
     """Connect this project: database, embedder, hooks and skills."""
-    from jth.cli.setup import Setup
+    from jth.cli.setup.project import Setup
 
     app.show(Setup(app, asks=not yes).run(project, list(business), list(hosts), choices_of(options)), "welcome")
 
