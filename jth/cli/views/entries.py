@@ -6,7 +6,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from jth.cli.views.parts import Result, View, fields, grid, local_time, plain, short_id, table
+from jth.cli.views.parts import Result, View, fields, grid, local_time, plain, short_id, table, tag
 from jth.text import counted, printable
 
 _SPEAKERS = {"user": "The person", "assistant": "The assistant", "tool": "A tool", "document": "A document"}
