@@ -1,11 +1,17 @@
 """Bringing in notes and past sessions."""
 
+import sys
+
 import pytest
-import zstandard
 
 from jth.imports.markdown import statements
 from rig.conversation import Conversation, block, item
 from rig.world import contents
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 NOTES = """\
 ---
@@ -153,7 +159,7 @@ def test_backfill_finds_archived_and_compressed_sessions_of_this_project(world, 
 
     past("Plainly stored.")
     packed = past("Archived and packed.", folder=world.home / ".codex/archived_sessions").path
-    packed.with_suffix(".jsonl.zst").write_bytes(zstandard.compress(packed.read_bytes()))
+    packed.with_suffix(".jsonl.zst").write_bytes(zstd.compress(packed.read_bytes()))
     packed.unlink()
     past("Another project's.", cwd=str(world.home))
     past("A subagent's.", thread_source="subagent")

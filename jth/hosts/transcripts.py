@@ -1,15 +1,15 @@
 """What reading any host's transcript has in common."""
 
-import io
 import json
 import logging
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from jth import jsonl
 from jth.errors import InputError
@@ -31,18 +31,22 @@ def opened(path: str, *, for_one_pass: bool = False) -> Iterator[IO[bytes]]:
         if not path.endswith(".zst"):
             yield file
             return
-        import zstandard
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
 
         try:
-            with zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True) as stream:
+            with zstd.open(file) as stream:
                 if for_one_pass:
-                    yield io.BufferedReader(stream)
+                    yield cast(IO[bytes], stream)
                     return
                 with tempfile.TemporaryFile() as unpacked:
-                    shutil.copyfileobj(stream, unpacked)
+                    with suppress(EOFError):  # one that is cut short is read as far as it goes
+                        shutil.copyfileobj(stream, unpacked)
                     unpacked.seek(0)
                     yield unpacked
-        except zstandard.ZstdError as error:
+        except (zstd.ZstdError, EOFError) as error:
             raise InputError(f"Cannot unpack {path}: {error}.") from None
 
 

@@ -1,6 +1,7 @@
 """Text to terms, alike for entries and queries. PostgreSQL's parser handles neither Chinese nor code."""
 
 import re
+import sys
 import threading
 import unicodedata
 from collections import defaultdict
@@ -8,8 +9,6 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
-
-import Stemmer
 
 from jth.masking import MASK
 from jth.search import words
@@ -25,7 +24,14 @@ _CONTRACTION = re.compile(r"\b(?:can|won)['’]t\b|(?<=\w)(?:n['’]t|['’](?:s
 _PART_EDGE = re.compile(r"_+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\d)(?=\D)|(?<=\D)(?=\d)")
 _SENTENCE_END = re.compile(r"[.!?;](?=\s)|[\n。！？；]")
 
-_stemmer = Stemmer.Stemmer("english", 0)
+if sys.version_info < (3, 15):
+    from Stemmer import Stemmer
+
+    _stemmer = Stemmer("english", 0)
+else:  # PyStemmer has no wheel for it yet; this is the same algorithm in Python
+    from snowballstemmer.english_stemmer import EnglishStemmer
+
+    _stemmer = EnglishStemmer()
 _stemmer_lock = threading.Lock()
 
 
