@@ -17,6 +17,10 @@ class DatabaseError(JthError):
     """The database cannot be reached, started or used."""
 
 
+class RevisionError(DatabaseError):
+    """The database is at an older or a newer revision than this jth."""
+
+
 class ForeignSchemaError(DatabaseError):
     """The database holds a `jt_memo` schema that another program made."""
 

@@ -15,7 +15,7 @@ from psycopg.rows import namedtuple_row
 from psycopg.types import TypeInfo
 
 from jth.db import schema
-from jth.errors import DatabaseError, InputError
+from jth.errors import DatabaseError, InputError, RevisionError
 from jth.masking import MASK
 from jth.settings import Settings
 
@@ -39,6 +39,9 @@ class Database:
         self._settings = settings
         self._idle: list[Connection] = []
         self._slots = threading.Semaphore(_MAX_CONNECTIONS)
+        # A server that others may share is migrated only when its owner says so.
+        self._may_migrate = not settings.database_url
+        self._migrating = threading.Lock()
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:
@@ -99,6 +102,18 @@ class Database:
             connection.close()
 
     def _open(self) -> Connection:
+        try:
+            return self._open_current()
+        except RevisionError:
+            with self._migrating:
+                if self._may_migrate:
+                    from jth.db.migrate import migrate
+
+                    self._may_migrate = False  # each attempt takes a backup, so a failing one must not loop
+                    migrate(self._settings)
+            return self._open_current()
+
+    def _open_current(self) -> Connection:
         connection = connect(self._settings)
         try:
             connection.execute(_SESSION)

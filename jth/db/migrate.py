@@ -15,18 +15,25 @@ from jth.settings import Settings
 _MIGRATION_LOCK = 0x6A74_6802
 _OLDEST_POSTGRES = 15
 _OLDEST_PGVECTOR = (0, 8)
+# An earlier jth checks the revision only as it connects, so it would go on writing in its own way.
+_DISCONNECT_EARLIER_RELEASES = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = session_user AND application_name = 'jth'
+        AND pid <> pg_backend_pid()
+        AND NOT starts_with(query, 'SELECT pg_advisory_lock(')  -- others who came to migrate
+"""
 
 
 def migrate(settings: Settings) -> bool:
     """Create or upgrade the schemas in one transaction. Returns whether anything had to be done."""
     with translated_errors(), connect(settings, create=True) as connection:
         connection.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])  # held until it closes
-        if schema.revision(connection) == schema.REVISIONS[-1]:
+        if (stored := schema.revision(connection)) == schema.REVISIONS[-1]:
             return False
         _require_capable_server(connection)
         if not settings.database_url and backup.holds_data(settings):
             backup.backup(settings)
-        _upgrade(connection)
+        _upgrade(connection, is_in_use=stored is not None)
     return True
 
 
@@ -45,7 +52,7 @@ def scripts_folder() -> Path:
     return package / "_migrations" if (package / "_migrations").is_dir() else package.parent / "migrations"
 
 
-def _upgrade(connection: Connection) -> None:
+def _upgrade(connection: Connection, *, is_in_use: bool) -> None:
     import sqlalchemy
     from alembic import command
     from alembic.config import Config
@@ -59,8 +66,11 @@ def _upgrade(connection: Connection) -> None:
         with engine.begin() as transaction:
             config.attributes["connection"] = transaction
             command.upgrade(config, "head")
+            if is_in_use:
+                connection.execute(_DISCONNECT_EARLIER_RELEASES)
     except sqlalchemy.exc.DBAPIError as error:
-        raise (error.orig or error) from None
+        reason = str(error.orig).partition("\n")[0]
+        raise DatabaseError(f"Migrating the database failed, and nothing was changed: {reason}.") from error
 
 
 def _require_capable_server(connection: Connection) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import psycopg
 
-from jth.errors import DatabaseError, ForeignSchemaError
+from jth.errors import DatabaseError, ForeignSchemaError, RevisionError
 
 # Oldest first. Listed here so that opening a connection need not import Alembic; a test keeps it true.
 REVISIONS = ("0001", "0002")
@@ -26,7 +26,7 @@ def revision(connection: psycopg.Connection[Any]) -> str | None:
     row = connection.execute("SELECT version_num FROM jt_memo.alembic_version").fetchone()
     stored: str | None = row[0] if row else None
     if stored not in REVISIONS:
-        raise DatabaseError(
+        raise RevisionError(
             f"The database is at revision {stored}, which is newer than this jth knows ({REVISIONS[-1]}). "
             "It was left untouched. Upgrade jth."
         )
@@ -37,4 +37,5 @@ def require_current(connection: psycopg.Connection[Any]) -> None:
     stored = revision(connection)
     if stored != REVISIONS[-1]:
         problem = f"is at the older revision {stored}" if stored else "is not set up yet"
-        raise DatabaseError(f"The database {problem}. Run `jth init` (or `jth memo init` outside a project).")
+        kind = RevisionError if stored else DatabaseError
+        raise kind(f"The database {problem}. Run `jth init` (or `jth memo init` outside a project).")

@@ -9,7 +9,7 @@ import time
 from jth import files, hosts, profile
 from jth.bindings import Binding
 from jth.block import MAX_BYTES, find_declaration
-from jth.errors import DatabaseError, JthError
+from jth.errors import DatabaseError, JthError, RevisionError
 from jth.hosts import activity, pause, protocol, spool, tally, tool_calls, watch
 from jth.resident import client
 
@@ -77,6 +77,10 @@ class _Hook:
         self._mishap = (
             "database_unreachable" if isinstance(error, DatabaseError) else "timed_out" if is_late else "failed"
         )
+        if isinstance(error, RevisionError) and self._fired and self._fired[1]["hook_event_name"] == "SessionStart":
+            self.output = (self.output or {}) | {
+                "systemMessage": f"jth: {error} Until then, new memories wait on disk."
+            }
 
     def finish(self) -> None:
         _signal.setitimer(_signal.ITIMER_REAL, 0)
