@@ -11,7 +11,18 @@ _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 def storable(text: str) -> str:
     """Replace what PostgreSQL's text type refuses, and spell every line end alike."""
-    return _UNSTORABLE.sub("\ufffd", text).replace("\r\n", "\n")
+    if "\0" in text or not (text.isascii() or _is_encodable(text)):
+        text = _UNSTORABLE.sub("\ufffd", text)
+    return text.replace("\r\n", "\n") if "\r" in text else text
+
+
+def _is_encodable(text: str) -> bool:
+    """Several times as quick as a pattern's search for surrogates."""
+    try:
+        text.encode("utf-16")
+    except UnicodeEncodeError:
+        return False
+    return True
 
 
 def printable(text: str) -> str:

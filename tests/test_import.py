@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from jth.imports.markdown import statements
+from jth.memo import evidence
 from rig.conversation import Conversation, block, item
 from rig.world import contents
 
@@ -176,8 +177,24 @@ def test_backfill_finds_archived_and_compressed_sessions_of_this_project(world, 
 
 def test_long_tool_output_does_not_make_backfill_read_a_transcript_again(world, memory, monkeypatch):
     monkeypatch.setattr("jth.imports.backfill._RECENT_CHARS", 5_000)
-    monkeypatch.setattr("jth.imports.backfill._up_to", lambda *_: lambda: pytest.fail("read again"))
+    monkeypatch.setattr("jth.memo.evidence.read_together", lambda *_: pytest.fail("read again"))
     session = Conversation(world).person("Builds run on Fridays.")
     session.tool("make", "compiling\n" * 1_000).assistant(block(item("Builds run on Fridays.")))
     outcome = memory.backfill(apply=True)
     assert (outcome.stored, outcome.held) == (1, 0)
+
+
+def test_one_more_pass_serves_every_old_quote_of_a_backfill(world, memory, monkeypatch):
+    monkeypatch.setattr("jth.imports.backfill._RECENT_CHARS", 1)
+    passes = []
+    monkeypatch.setattr(
+        evidence, "read_together", lambda *both, real=evidence.read_together: passes.append(real(*both))
+    )
+    texts = [f"Rule number {n} holds." for n in range(5)]
+    session = Conversation(world).person(" ".join(texts))
+    for text in texts:
+        session.person("Go on.").assistant(block(item(text), item(f"Too early for {text}", f"Later: {text}")))
+        session.person(f"Later: {text}")
+    outcome = memory.backfill(apply=True)
+    assert (outcome.stored, outcome.held, len(passes)) == (10, 5, 1)
+    assert contents(memory.list()) == texts[::-1]

@@ -8,15 +8,16 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import IO, Protocol, cast
 
 import msgspec
+from psycopg.errors import ProgramLimitExceeded
 
 from jth import files
 from jth.errors import DatabaseError
-from jth.hosts import NAMES, spool, transcripts, watch
+from jth.hosts import CALL_TURN, NAMES, spool, transcripts, watch
 from jth.memo import declare, sessions
 from jth.memo.drafts import Message, Place
 from jth.memo.evidence import Origin
@@ -25,8 +26,9 @@ from jth.memo.store import Store
 from jth.records import Receipt
 from jth.text import storable
 
-_ORPHAN_SECONDS = 3600
 _TAIL_BYTES = 1 << 20
+# Evidence is nearly always close by, so this much of a transcript's end is tried before the whole.
+_END_BYTES = (1 << 18, 1 << 23)
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,7 @@ class Reader(Protocol):
         turn_id: str | None,
         *,
         inherits: bool = True,
+        start: int = 0,
     ) -> Iterator[Message]: ...
 
     def past_sessions(self) -> Iterator[tuple[str, str, str]]: ...
@@ -100,14 +103,24 @@ def take(
         for _ in range(2):
             file = file or _opened(stack, host.locate(session.id, session.transcript_path))
 
-        def transcript() -> Iterator[Message]:
+        def transcript(start: int = 0) -> Iterator[Message]:
             assert file is not None
             file.seek(0)
-            return host.messages(file, session.transcript_path, length, turn_id)
+            return host.messages(file, session.transcript_path, length, turn_id, start=start)
 
+        end = length or 0  # without a length, a host's turn may have ended anywhere
+        if file and length is None and (turn_id is None or turn_id.startswith(CALL_TURN)):
+            end = file.seek(0, os.SEEK_END)
+        ends = [partial(transcript, end - size) for size in _END_BYTES if end > size]
         origin = Origin(session.id, session.project, session.businesses, session.place)
         receipt = declare.declare(
-            store, body, transcript if file else None, origin, host=session.host, turn_id=turn_id, problem=problem
+            store,
+            body,
+            [*ends, transcript] if file else [],
+            origin,
+            host=session.host,
+            turn_id=turn_id,
+            problem=problem,
         )
     watch.intake(store.settings.profile, session, turn_id, started, receipt)
     return receipt
@@ -150,13 +163,13 @@ class Drain:
                 try:
                     taken += self._take(path)
                     self.stuck.pop(path, None)
-                except DatabaseError:
-                    raise
                 except Exception as error:
+                    # A value too large for an index is this file's fault, and must not hold up the others.
+                    if isinstance(error, DatabaseError) and not isinstance(error.__cause__, ProgramLimitExceeded):
+                        raise
                     if path not in self.stuck:
                         log.exception("Cannot take in %s", path)
                     self.stuck[path] = type(error).__name__
-            self._sweep()
         return taken
 
     def _take(self, path: str) -> bool:
@@ -186,10 +199,3 @@ class Drain:
         )
         spool.remove(path)
         return True
-
-    def _sweep(self) -> None:
-        """Remove what a hook left behind when it was killed halfway."""
-        for path in Path(self._store.settings.profile.path("spool")).glob("*-*.*"):
-            is_old = time.time() - spool.time_of(str(path)) > _ORPHAN_SECONDS
-            if is_old and path.suffix in (".tmp", spool.LINK_SUFFIX) and not os.path.exists(path.with_suffix(".json")):
-                path.unlink(missing_ok=True)

@@ -50,8 +50,15 @@ def opened(path: str, *, for_one_pass: bool = False) -> Iterator[IO[bytes]]:
             raise InputError(f"Cannot unpack {path}: {error}.") from None
 
 
-def records(file: IO[bytes], length: int | None, marks: tuple[bytes, ...]) -> Iterator[dict[str, Any]]:
-    """The JSON objects on those lines that hold one of the marks. A line that cannot be read is passed over."""
+def records(file: IO[bytes], length: int | None, marks: tuple[bytes, ...], start: int = 0) -> Iterator[dict[str, Any]]:
+    """The JSON objects on the lines that begin between `start` and `length`, and hold one of the marks.
+
+    A line that cannot be read is passed over.
+    """
+    if start:
+        file.seek(start - 1)
+        next(jsonl.lines(file), None)
+        length = None if length is None else length - file.tell()
     for line in jsonl.lines(file, length):
         if line is None:
             log.warning("Skipped a line over 32 MiB in %s", getattr(file, "name", "a transcript"))

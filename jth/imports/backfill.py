@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 from jth import bindings
 from jth.block import MAX_BYTES, find_declaration
 from jth.hosts import NAMES, capture, transcripts
-from jth.memo import declare, reading
+from jth.memo import declare, erasure, evidence, reading
 from jth.memo.drafts import Message
 from jth.memo.evidence import Origin
 from jth.memo.store import Store
@@ -18,6 +18,8 @@ from jth.records import Backfill
 # Evidence is nearly always close by. Looking here first spares reading a long transcript again for each declaration.
 _RECENT_CHARS = 4 << 20
 _MESSAGE_OVERHEAD = 200
+# Each holds on to the messages that it cites.
+_MAX_BACKLOG = 200
 
 Progress = Callable[[int, int], None]
 
@@ -26,6 +28,14 @@ class Past(NamedTuple):
     host: str
     session_id: str
     path: str
+
+
+class _Missed(NamedTuple):
+    body: str
+    turn_id: str | None
+    # Where its line of the transcript ends.
+    position: int
+    inquiry: evidence.Inquiry
 
 
 def find(store: Store, project: str) -> list[Past]:
@@ -50,27 +60,12 @@ def backfill(store: Store, origin: Origin, pasts: list[Past], *, apply: bool, pr
     for done, past in enumerate(pasts):
         progress(done, len(pasts))
         with transcripts.opened(past.path) as file, transcripts.opened(past.path) as again:
-            for body, message, recent in _declarations(past, file):
-                outcome.declarations += 1
-                with store.database.connection() as connection:
-                    if reading.receipt(
-                        connection, declare.submission_id(past.host, past.session_id, message.turn_id, body)
-                    ):
-                        continue
-                outcome.missed += 1
-                if apply:
-                    receipt = declare.declare(
-                        store,
-                        body,
-                        _up_to(past, again, message),
-                        origin._replace(session_id=past.session_id),
-                        host=past.host,
-                        turn_id=message.turn_id,
-                        recent=recent,
-                        is_live=False,
-                    )
-                    outcome.stored += sum(each.created for each in receipt.entries)
-                    outcome.held += sum(each.reason is not None for each in receipt.entries)
+            with store.database.connection() as connection:
+                backlog = _Backlog(past, again, erasure.erased_spans(connection))
+            for missed, recent in _missed(store, past, file, outcome):
+                if apply and backlog.add(missed, recent):
+                    _store(store, origin, past, backlog.take(), outcome)
+            _store(store, origin, past, backlog.take(), outcome)
     progress(len(pasts), len(pasts))
     return outcome
 
@@ -103,12 +98,52 @@ def _declarations(past: Past, file: IO[bytes]) -> Iterator[tuple[str, Message, l
             yield body[: MAX_BYTES + 1], message, [each for _, each in heapq.merge(spoken.messages, tools.messages)]
 
 
-def _up_to(past: Past, file: IO[bytes], last: Message) -> Callable[[], Iterator[Message]]:
-    def messages() -> Iterator[Message]:
-        file.seek(0)
-        for message in capture.reader(past.host).messages(file, past.path, None, None):
-            yield message
-            if message == last:
-                return
+def _missed(store: Store, past: Past, file: IO[bytes], outcome: Backfill) -> Iterator[tuple[_Missed, list[Message]]]:
+    for body, message, recent in _declarations(past, file):
+        outcome.declarations += 1
+        with store.database.connection() as connection:
+            if reading.receipt(connection, declare.submission_id(past.host, past.session_id, message.turn_id, body)):
+                continue
+        outcome.missed += 1
+        yield _Missed(body, message.turn_id, file.tell(), declare.inquiry_into(body)), recent
 
-    return messages
+
+class _Backlog:
+    """Declarations wait here, in order, behind one whose evidence is not recent. One more pass then serves them all."""
+
+    def __init__(self, past: Past, file: IO[bytes], erased: evidence.Erased) -> None:
+        self._past = past
+        self._file = file
+        self._erased = erased
+        self._waiting: list[_Missed] = []
+
+    def add(self, missed: _Missed, recent: list[Message]) -> bool:
+        """Returns whether it is time to take them."""
+        missed.inquiry.read(evidence.readable(lambda: recent, self._erased), is_whole=False)
+        self._waiting.append(missed)
+        return self._waiting[0].inquiry.is_settled or len(self._waiting) >= _MAX_BACKLOG
+
+    def take(self) -> list[_Missed]:
+        waiting, self._waiting = self._waiting, []
+        if unsettled := [(missed.position, missed.inquiry) for missed in waiting if not missed.inquiry.is_settled]:
+            self._file.seek(0)
+            messages = capture.reader(self._past.host).messages(self._file, self._past.path, None, None)
+            readable = evidence.readable(lambda: messages, self._erased)()
+            evidence.read_together(unsettled, ((self._file.tell(), message) for message in readable))
+        return waiting
+
+
+def _store(store: Store, origin: Origin, past: Past, backlog: list[_Missed], outcome: Backfill) -> None:
+    for missed in backlog:
+        receipt = declare.declare(
+            store,
+            missed.body,
+            [],
+            origin._replace(session_id=past.session_id),
+            host=past.host,
+            turn_id=missed.turn_id,
+            inquiry=missed.inquiry,
+            is_live=False,
+        )
+        outcome.stored += sum(each.created for each in receipt.entries)
+        outcome.held += sum(each.reason is not None for each in receipt.entries)

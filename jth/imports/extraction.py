@@ -160,7 +160,7 @@ def take_items(store: Store, submission_id: str, batch: int, items: list[Any]) -
             declare.declare(
                 store,
                 body,
-                lambda: messages,
+                [lambda: messages],
                 origin,
                 host=job.host,
                 turn_id=f"{submission_id}:{batch}",

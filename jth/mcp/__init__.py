@@ -16,7 +16,7 @@ from jth.bindings import Binding
 from jth.block import json_as_data
 from jth.errors import InputError, JthError
 from jth.flow.policy import Host
-from jth.hosts import MCP_SERVER, flow, spool, tool_calls
+from jth.hosts import CALL_TURN, MCP_SERVER, flow, spool, tool_calls
 from jth.resident import client
 from jth.text import printable
 from jth.version import __version__
@@ -176,7 +176,7 @@ def _declare(call: _Call, declaration: str) -> str:
     if not call.binding.has_memory:
         raise InputError(_NO_MEMORY)
     # A turn of its own, so that an item which was held can be declared again once it is mended.
-    turn = f"call-{uuid.uuid4()}"
+    turn = f"{CALL_TURN}{uuid.uuid4()}"
     # Spooled first, so that it outlives an interruption. Taking it in twice changes nothing.
     spooled = spool.add(
         call.profile, call.binding, call.host, {"session_id": call.session_id, "turn_id": turn}, declaration

@@ -2,14 +2,14 @@
 
 import json
 import uuid
-from collections.abc import Collection
+from collections.abc import Sequence
 from datetime import datetime
 
 from jth.block import MAX_BYTES
 from jth.db.connection import Connection, insert, scalar
 from jth.masking import mask
 from jth.memo import declaration, erasure, evidence, ids, intake, reading, suspects
-from jth.memo.drafts import Actor, Draft, Message
+from jth.memo.drafts import Actor, Draft
 from jth.memo.store import Store
 from jth.records import Receipt
 from jth.text import cut, storable
@@ -19,24 +19,30 @@ def submission_id(host: str | None, session_id: str, turn_id: str | None, body: 
     return str(uuid.uuid5(intake.NAMESPACE, f"{host}\n{session_id}\n{turn_id}\n{storable(body)}"))
 
 
+def inquiry_into(body: str) -> evidence.Inquiry:
+    """For a caller that reads the conversation itself."""
+    return evidence.Inquiry(declaration.parse(storable(body)).items)
+
+
 def declare(
     store: Store,
     body: str,
-    transcript: evidence.Transcript | None,
+    transcripts: Sequence[evidence.Transcript],
     origin: evidence.Origin,
     *,
     host: str | None,
     turn_id: str | None,
     problem: str | None = None,
-    recent: Collection[Message] = (),
+    inquiry: evidence.Inquiry | None = None,
     is_live: bool = True,
     extracted: bool = False,
     hold: str | None = None,
 ) -> Receipt:
     """Store what a declaration's JSON declares. Sending it again changes nothing, and returns the same.
 
-    `recent` is the transcript's end, which is tried first. Only a live session is told what was held. A second
-    model's `extracted` items are not bound by an agent's limits. `hold` is a reason to hold every item.
+    `transcripts` are ever longer ends of the conversation, and last the whole; or else an `inquiry` has read it
+    already. Only a live session is told what was held. A second model's `extracted` items are not bound by an
+    agent's limits. `hold` is a reason to hold every item.
     """
     body = storable(body)
     header = intake.Header(
@@ -54,11 +60,10 @@ def declare(
     parsed = (
         declaration.Declaration(problems=[problem]) if problem else declaration.parse(body, is_limited=not extracted)
     )
-    drafts, secrets = (
-        evidence.bind(parsed.items, evidence.readable(lambda: recent, erased), origin) if recent else ([], [])
-    )
-    if not recent or any(draft.reasons != item.problems for draft, item in zip(drafts, parsed.items, strict=True)):
-        drafts, secrets = evidence.bind(parsed.items, transcript and evidence.readable(transcript, erased), origin)
+    inquiry = inquiry or evidence.Inquiry(parsed.items)
+    for transcript in transcripts:
+        inquiry.read(evidence.readable(transcript, erased), is_whole=transcript is transcripts[-1])
+    drafts, secrets = evidence.bind(inquiry, origin)
     for draft in drafts if hold else ():
         draft.reasons.append(str(hold))
     header = header._replace(block=mask(body[:MAX_BYTES], secrets) if parsed.problems else None)

@@ -1,6 +1,7 @@
 """Checking declared items against the conversation, which is streamed and never held whole."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from jth.memo.drafts import Draft, Message, Place, Scope, blanked, cite
 from jth.text import cut, storable
 
 Transcript = Callable[[], Iterable[Message]]
+Erased = dict[tuple[Any, ...], list[Span]]
 
 _ANY_ROLE = ("user", "assistant", "tool")
 _ROLES = {"user_statement": ("user",), "user_confirmed": ("assistant",), "tool_observation": ("tool",)}
@@ -56,7 +58,7 @@ class _Found(NamedTuple):
 class _Search:
     """One item's pass over the conversation. The latest match wins, since it dates the statement."""
 
-    def __init__(self, item: Item) -> None:
+    def __init__(self, item: Item, *, is_last_pass: bool = False) -> None:
         self.item = item
         self.roles = _ROLES.get(item.basis, _ANY_ROLE)
         self.quote = quotes.Quote(item.quote)
@@ -64,14 +66,25 @@ class _Search:
         self.unseen_names = dict(list(_names(item.text).items())[:_MAX_NAMES])
         self.found: _Found | None = None
         self.confirmed: tuple[_Found, _Found] | None = None
+        # The first role that holds the quote, but cannot be its source.
+        self.wrong_role: str | None = None
+        self._is_last_pass = is_last_pass
         self._awaits_reply = False
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether reading further back could change nothing."""
+        has_source = self.confirmed if self.confirmation else self.found
+        return bool(has_source or not self.quote.folded) and not self.unseen_names
+
     def reads(self, role: str) -> bool:
-        return role in self.roles or (role == "user" and self.confirmation is not None)
+        return role in self.roles or (role == "user" and self.confirmation is not None) or self._suspects(role)
 
     def see(self, message: Message, folded: str) -> None:
         for name in [name for name in self.unseen_names if name in message.text]:
             del self.unseen_names[name]
+        if self._suspects(message.role) and self.quote.find(message.text, folded):
+            self.wrong_role = message.role
         if message.role in self.roles and (span := self.quote.find(message.text, folded)):
             self.found, self._awaits_reply = _Found(message, span), True
         elif message.role == "user" and self.confirmation and self.found:
@@ -80,20 +93,58 @@ class _Search:
                 self.confirmed = self.found, _Found(message, span)
             self._awaits_reply = False
 
+    def _suspects(self, role: str) -> bool:
+        return self._is_last_pass and not (self.found or self.wrong_role) and role in _PLACES and role not in self.roles
 
-def bind(items: list[Item], transcript: Transcript | None, origin: Origin) -> tuple[list[Draft], list[str]]:
+
+class Inquiry:
+    """What a conversation says of one declaration's items. Each pass reads further back for those still open."""
+
+    def __init__(self, items: list[Item]) -> None:
+        self.items = items
+        self.searches = [_Search(item) for item in items[:_MAX_CHECKED_ITEMS]]
+        self.has_transcript = False
+
+    @property
+    def is_settled(self) -> bool:
+        return all(search.is_settled for search in self.searches)
+
+    def read(self, transcript: Transcript, *, is_whole: bool) -> None:
+        searches = self.reopen(is_whole=is_whole)
+        for message in transcript() if searches else ():
+            _show(message, searches)
+
+    def reopen(self, *, is_whole: bool) -> list[_Search]:
+        """Start the unsettled searches afresh."""
+        self.has_transcript = True
+        self.searches = [old if old.is_settled else _Search(old.item, is_last_pass=is_whole) for old in self.searches]
+        return [search for search in self.searches if not search.is_settled]
+
+
+def read_together(inquiries: list[tuple[int, Inquiry]], messages: Iterable[tuple[int, Message]]) -> None:
+    """One pass over a whole conversation. Both are in order of position, and each inquiry sees up to its own."""
+    waiting = deque((last, inquiry.reopen(is_whole=True)) for last, inquiry in inquiries)
+    for position, message in messages:
+        while waiting and waiting[0][0] < position:
+            waiting.popleft()
+        if not waiting:
+            return
+        _show(message, [search for _, searches in waiting for search in searches])
+
+
+def _show(message: Message, searches: list[_Search]) -> None:
+    folded = quotes.fold(message.text) if any(search.reads(message.role) for search in searches) else ""
+    for search in searches:
+        search.see(message, folded)
+
+
+def bind(inquiry: Inquiry, origin: Origin) -> tuple[list[Draft], list[str]]:
     """A draft for each item, with the real words that it rests on, or why it is held; and the secrets seen."""
-    searches = [_Search(item) for item in items[:_MAX_CHECKED_ITEMS]]
-    if searches and transcript:
-        for message in transcript():
-            is_read = any(search.reads(message.role) for search in searches)
-            folded = quotes.fold(message.text) if is_read else ""
-            for search in searches:
-                search.see(message, folded)
+    items, searches = inquiry.items, inquiry.searches
     drafts = [_draft(item, origin) for item in items]
     secrets = [value for item in items for value in distinctive_values(item.text, secret_spans(item.text))]
     for draft, search in zip(drafts, searches, strict=False):
-        draft.reasons += _objections(search, transcript)
+        draft.reasons += _objections(search, has_transcript=inquiry.has_transcript)
         cited = search.confirmed or ([search.found] if search.found else [])
         draft.citations = [
             cite(purpose, *found, secrets) for purpose, found in zip(("quote", "confirmation"), cited, strict=False)
@@ -108,7 +159,7 @@ def bind(items: list[Item], transcript: Transcript | None, origin: Origin) -> tu
     return drafts, secrets
 
 
-def readable(transcript: Transcript, erased: dict[tuple[Any, ...], list[Span]]) -> Transcript:
+def readable(transcript: Transcript, erased: Erased) -> Transcript:
     """A transcript as evidence: without jth's own markup, and with what was erased from it blanked."""
 
     def messages() -> Iterable[Message]:
@@ -148,12 +199,12 @@ def _draft(item: Item, origin: Origin) -> Draft:
     return draft
 
 
-def _objections(search: _Search, transcript: Transcript | None) -> Iterable[str]:
-    if transcript is None:
+def _objections(search: _Search, *, has_transcript: bool) -> Iterable[str]:
+    if not has_transcript:
         yield "the session's transcript is not available, so the quote could not be checked"
         return
     if not search.found:
-        yield _why_not_found(search, transcript)
+        yield _why_not_found(search)
     elif search.confirmation and not search.confirmed:
         yield (
             "`confirmation_quote` is not in a later message of the person"
@@ -163,14 +214,12 @@ def _objections(search: _Search, transcript: Transcript | None) -> Iterable[str]
         yield f"the {what} {cut(mask(name), 200)} occurs nowhere in the session"
 
 
-def _why_not_found(search: _Search, transcript: Transcript) -> str:
+def _why_not_found(search: _Search) -> str:
     if not search.quote.folded:
         return "`quote` is missing"
-    for message in transcript() if search.roles != _ANY_ROLE else ():
-        is_elsewhere = message.role in _PLACES and message.role not in search.roles
-        if is_elsewhere and search.quote.find(message.text, quotes.fold(message.text)):
-            needed = _PLACES[search.roles[0]]
-            return f"the quote is in {_PLACES[message.role]}, but {search.item.basis} needs it in {needed}"
+    if search.wrong_role:
+        needed = _PLACES[search.roles[0]]
+        return f"the quote is in {_PLACES[search.wrong_role]}, but {search.item.basis} needs it in {needed}"
     if search.quote.is_short:
         return f"the quote is too short: use a whole message, or at least {quotes.MIN_CHARS} characters (4 of Chinese)"
     return "the quote was not found in the session"

@@ -10,7 +10,7 @@ from jth.search.terms import CJK
 MIN_CHARS = 8
 _MARKS = "*_~`'\"‘’‚‛“”„‟«»‹›「」『』〝〞\u200b\u200c\u200d\u2060\ufeff\u00ad"
 _IGNORED = re.compile(rf"[\s{_MARKS}]+")
-_IGNORED_ASCII = dict.fromkeys(code for code in range(128) if _IGNORED.match(chr(code)))
+_IGNORED_ASCII = bytes(code for code in range(128) if _IGNORED.match(chr(code)))
 _CJK = re.compile(f"[{CJK}]")
 _INSIDE_WORD = re.compile(rf"(?<=[^\W_{CJK}])(?:[^\W_{CJK}]|['’]t\b)|(?<=\d)[.,]\d|(?<=\d[.,])\d")
 _END_PUNCTUATION = ".!,。"
@@ -23,8 +23,14 @@ _MAX_FALSE_STARTS = 50
 def fold(text: str) -> str:
     """Each character folds on its own, so the fold of a prefix is a prefix of the fold."""
     if text.isascii():
-        return text.lower().translate(_IGNORED_ASCII)
-    return _IGNORED.sub("", unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold()))
+        return _without_ignored_ascii(text.lower())
+    plain = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+    return _IGNORED.sub("", _without_ignored_ascii(plain))
+
+
+def _without_ignored_ascii(text: str) -> str:
+    """Most of what is ignored, at a fraction of the pattern's cost."""
+    return text.encode(errors="surrogatepass").translate(None, _IGNORED_ASCII).decode(errors="surrogatepass")
 
 
 class Quote:
@@ -69,7 +75,7 @@ def _walk(text: str, index: int, reached: int, position: int) -> tuple[int, int]
 def _with_paired_marks(text: str, start: int, end: int) -> Span:
     """Take in a mark at an edge whose partner is inside: "use **pnpm**", not "use **pnpm"."""
     partners = {"”": "“", "’": "‘", "」": "「", "“": "”", "‘": "’", "「": "」"}
-    inside = text[start:end]
+    inside = set(text[start:end])
     while end < len(text) and text[end] in _MARKS and partners.get(text[end], text[end]) in inside:
         end += 1
     while start > 0 and text[start - 1] in _MARKS and partners.get(text[start - 1], text[start - 1]) in inside:

@@ -8,7 +8,7 @@ from typing import IO, Any, Unpack
 
 from jth.block import find_declaration
 from jth.errors import InputError
-from jth.hosts import NAMES, capture
+from jth.hosts import CALL_TURN, NAMES, capture
 from jth.memo import (
     ids,
     remember,
@@ -53,7 +53,7 @@ class Storing(Operations):
             scope = access.scope(selectors, like=changes[0][1] if changes else None)
         if access.session:
             declaration = remember.as_declaration(statement, scope, changes)
-            receipt = capture.take(self._store, access.session, declaration, turn_id=str(uuid.uuid4()))
+            receipt = capture.take(self._store, access.session, declaration, turn_id=f"{CALL_TURN}{uuid.uuid4()}")
             remembered = Remembered(receipt.entries, [receipt.submission_id])
         else:
             remembered = remember.remember(self._store, statement, scope, changes, access)

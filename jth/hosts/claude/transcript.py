@@ -30,12 +30,18 @@ def locate(session_id: str, recorded_path: str | None) -> str | None:
 
 
 def messages(
-    file: IO[bytes], recorded_path: str | None, length: int | None, turn_id: str | None, *, inherits: bool = True
+    file: IO[bytes],
+    recorded_path: str | None,
+    length: int | None,
+    turn_id: str | None,
+    *,
+    inherits: bool = True,
+    start: int = 0,
 ) -> Iterator[Message]:
     """The conversation up to the end of a turn. The file lags its hooks, so the turn may end past `length`."""
     calls: dict[str, tuple[str, str]] = {}
     has_seen_turn, turn = False, None
-    for record in records(file, None, (b'"user"', b'"assistant"', b'"queued_command"')):
+    for record in records(file, None, (b'"user"', b'"assistant"', b'"queued_command"'), start):
         if record.get("isSidechain") or record.get("isMeta") or record.get("isCompactSummary"):
             continue
         content, place = field(record, "message", "content"), (str(record.get("uuid")), time_of(record))

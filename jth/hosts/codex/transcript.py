@@ -34,11 +34,13 @@ def messages(
     turn_id: str | None,
     *,
     inherits: bool = True,
+    start: int = 0,
     forks: int = 0,
 ) -> Iterator[Message]:
     """The conversation up to the end of a turn, starting with what a fork inherited."""
-    is_subagent = has_seen_turn = False
-    for record in records(file, length, (b'"item_completed"', b'"session_meta"')):
+    is_subagent = start > 0 and field(_meta_in(file), "thread_source") == "subagent"
+    has_seen_turn = False
+    for record in records(file, length, (b'"item_completed"', b'"session_meta"'), start):
         payload = record.get("payload")
         if record.get("type") == "session_meta":
             is_subagent = field(payload, "thread_source") == "subagent"
@@ -82,7 +84,11 @@ def _home() -> Path:
 
 def _meta(path: str) -> Any:
     with opened(path, for_one_pass=True) as file:
-        return field(next(records(file, 1, (b'"session_meta"',)), None), "payload")
+        return _meta_in(file)
+
+
+def _meta_in(file: IO[bytes]) -> Any:
+    return field(next(records(file, 1, (b'"session_meta"',)), None), "payload")
 
 
 def _inherited(base: Any, recorded_path: str | None, forks: int) -> Iterator[Message]:
