@@ -13,6 +13,7 @@ import psutil
 import psycopg
 import pytest
 
+from jth.hosts import spool
 from jth.resident import client, control
 from rig.conversation import Conversation, block, item
 from rig.world import contents, eventually
@@ -211,11 +212,43 @@ def test_an_event_over_the_limit_becomes_a_diagnostic(world, session):
     assert "larger than 32 MiB" in world.jth("memo", "work")["jobs"][0]["diagnostic"]
 
 
-def test_a_spool_that_cannot_be_written_is_told_to_the_person(world, session):
-    (world.data_dir / "spool").write_text("in the way")
-    done = world.run("hook", "codex", stdin=json.dumps(session.event("Stop", last_assistant_message=block(item(RULE)))))
-    assert done.returncode == 0
-    assert json.loads(done.stdout).keys() == {"systemMessage"}
+def fill_the_spool(world):
+    (world.data_dir / "spool").mkdir()
+    for number in range(spool.MAX_WAITING):
+        (world.data_dir / "spool" / f"{number}-0.json").touch()
+
+
+def stall_the_settings(world):
+    world.settings_file.unlink()
+    os.mkfifo(world.settings_file)
+
+
+@pytest.mark.parametrize(
+    ("obstruct", "reason"),
+    [
+        (lambda world: (world.data_dir / "spool").write_text("in the way"), "Cannot write in"),
+        (fill_the_spool, "10,000 declarations are waiting"),
+        (lambda world: world.settings_file.write_text("JTH_DATA_DIR"), "expected NAME=value"),
+        (stall_the_settings, "ran out of time"),
+    ],
+)
+def test_a_declaration_that_cannot_be_spooled_is_told_to_the_person(world, session, obstruct, reason):
+    settings = world.settings_file.read_text()
+    obstruct(world)
+    session.assistant(reply := block(item(RULE)))
+    done = world.run("hook", "codex", stdin=json.dumps(session.event("Stop", last_assistant_message=reply)))
+    world.settings_file.unlink()
+    world.settings_file.write_text(settings)
+    assert (done.returncode, done.stderr) == (0, "")
+    [(key, message)] = json.loads(done.stdout).items()
+    assert (key, reason in message, "jth memo backfill --apply" in message) == ("systemMessage", True, True)
+    assert world.memory().backfill(apply=True).stored == 1
+
+
+def test_a_declaration_that_the_database_can_never_take_holds_up_nothing(world, session):
+    session.stop(block(item(RULE)), session_id=os.urandom(8_000).hex())
+    session.stop(block(item(RULE)))
+    assert stored(world) == [(RULE, "asserted")]
 
 
 def test_hooks_can_be_switched_off(world, session):

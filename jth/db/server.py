@@ -5,6 +5,7 @@ import pwd
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from functools import cached_property
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import psutil
 
-from jth import files
+from jth import files, logs
 from jth.db.cluster import SUPERUSER, Cluster
 from jth.errors import DatabaseError
 from jth.settings import Settings
@@ -46,6 +47,7 @@ class Server:
         self._profile = settings.profile
         self._is_users_own = settings.pg_data_dir is not None
         self.log = Path(settings.profile.path("logs", "postgres.log"))
+        self._log_start = 0
 
     def ready(self, *, create: bool = False) -> dict[str, Any]:
         """Start the server if need be, and return the parameters that connect to jth's database."""
@@ -141,11 +143,15 @@ class Server:
             "log_error_verbosity": "terse",
             "log_checkpoints": "off",
         }
+        if sys.platform == "linux":  # after a crash, flushing each file on its own would outlast a hook
+            settings["recovery_init_sync_method"] = "syncfs"
         if port := self._viewer_port():
             settings |= {"listen_addresses": LOOPBACK, "port": str(port)}
         command = [str(cluster.binaries / "postgres"), "-D", str(cluster.data)]
         files.private_dir(str(self.log.parent))
-        with open(os.open(self.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as log:
+        logs.rotate_in_place(str(self.log))
+        with open(os.open(self.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as log:
+            self._log_start = log.tell()
             try:
                 child: subprocess.Popen[bytes] = subprocess.Popen(
                     [*command, *(f"--{name}={value}" for name, value in settings.items())],
@@ -175,8 +181,8 @@ class Server:
 
     def _last_failure(self) -> str:
         with self.log.open("rb") as log:
-            log.seek(max(0, self.log.stat().st_size - 4096))
-            lines = log.read().decode(errors="replace").splitlines() or ["it gave no reason"]
+            log.seek(max(self._log_start, self.log.stat().st_size - 4096))
+            lines = log.read().decode(errors="replace").splitlines() or ["it logged no reason, so the disk may be full"]
         fatal = [line.partition("FATAL:")[2].strip() for line in lines[-4:] if "FATAL:" in line]
         return (fatal or lines)[-1]
 

@@ -6,17 +6,39 @@ import time
 
 from jth import files
 from jth.bindings import Binding
+from jth.errors import JthError
 from jth.profile import DESTINATION_VARIABLES, Profile
 
 FORMAT = 1
 LINK_SUFFIX = ".transcript"
+# Months of work without a database. Past it a hook refuses, since nothing that waits may be dropped.
+MAX_WAITING = 10_000
+
+
+def folder(profile: Profile) -> str:
+    return profile.path("spool")
 
 
 def add(
     profile: Profile, binding: Binding, host: str, event: dict[str, object], body: str, problem: str | None = None
 ) -> str:
     """Takes the same time whatever the transcript's size: it is linked, not read. Returns the spool file."""
-    stem = os.path.join(files.private_dir(profile.path("spool")), f"{time.time_ns()}-{os.urandom(4).hex()}")
+    if len(_names(profile)) >= MAX_WAITING:
+        raise JthError(f"{MAX_WAITING:,} declarations are waiting for the database already. See `jth doctor`.")
+    stem = os.path.join(folder(profile), f"{time.time_ns()}-{os.urandom(4).hex()}")
+    try:
+        files.private_dir(folder(profile))
+        _write(stem, profile, binding, host, event, body, problem)
+    except OSError as error:
+        if os.path.exists(stem + LINK_SUFFIX) and not os.path.exists(stem + ".json"):
+            files.remove(stem + LINK_SUFFIX)
+        raise JthError(f"Cannot write in {folder(profile)}: {error.strerror}.") from None
+    return stem + ".json"
+
+
+def _write(
+    stem: str, profile: Profile, binding: Binding, host: str, event: dict[str, object], body: str, problem: str | None
+) -> None:
     path, length = event.get("transcript_path"), None
     if isinstance(path, str) and os.path.isfile(path):
         try:
@@ -42,14 +64,16 @@ def add(
         },
     }
     files.write_durably(stem + ".json", json.dumps(record).encode())
-    return stem + ".json"
 
 
 def waiting(profile: Profile) -> list[str]:
     """The spool files, oldest first."""
-    folder = profile.path("spool")
-    names = os.listdir(folder) if os.path.isdir(folder) else []
-    return [os.path.join(folder, name) for name in sorted(names) if name.endswith(".json")]
+    return [os.path.join(folder(profile), name) for name in sorted(_names(profile))]
+
+
+def _names(profile: Profile) -> list[str]:
+    names = os.listdir(folder(profile)) if os.path.isdir(folder(profile)) else []
+    return [name for name in names if name.endswith(".json")]
 
 
 def time_of(path: str) -> float:

@@ -2,12 +2,10 @@
 
 import json
 import os
-import time
 
 from jth import files
 from jth.profile import Profile
 
-_KEPT_SECONDS = 3600
 _TAIL_BYTES = 1 << 20
 
 
@@ -36,17 +34,15 @@ def note(profile: Profile, event: dict[str, object]) -> None:
 def take(profile: Profile, call_id: str) -> dict[str, str | None]:
     path = _path(profile, call_id)
     content = files.read(path)
-    if not content:
-        return {}
-    for other in os.scandir(os.path.dirname(path)):  # a call that was denied leaves its note behind
-        try:
-            if other.path == path or time.time() - other.stat().st_mtime > _KEPT_SECONDS:
-                os.unlink(other)
-        except FileNotFoundError:
-            continue
-    noted: dict[str, str | None] = json.loads(content)
+    files.remove(path)
+    noted: dict[str, str | None] = json.loads(content or "{}")
     return noted
 
 
+def folder(profile: Profile) -> str:
+    """A call that was denied leaves its note here."""
+    return profile.path("run", "calls")
+
+
 def _path(profile: Profile, call_id: object) -> str:
-    return profile.path("run", "calls", files.digest(call_id))
+    return os.path.join(folder(profile), files.digest(call_id))

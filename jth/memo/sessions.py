@@ -25,6 +25,17 @@ _NOTE = f"""
     ON CONFLICT (id) DO UPDATE SET last_seen_at = now(), folder = coalesce(excluded.folder, s.folder),
         transcript_path = coalesce(excluded.transcript_path, s.transcript_path)
 """
+RECEIPT_DAYS = 90
+# Also those of sessions that no hook has seen, such as `--source-session` names.
+_EXPIRE_RECEIPTS = f"""
+    WITH ended AS (
+        UPDATE jt_memo.sessions SET briefed = false
+        WHERE briefed AND last_seen_at < now() - interval '{RECEIPT_DAYS} days'
+    )
+    DELETE FROM jt_memo.deliveries d WHERE delivered_at < now() - interval '{RECEIPT_DAYS} days' AND NOT EXISTS (
+        SELECT FROM jt_memo.sessions WHERE id = d.session_id AND last_seen_at >= now() - interval '{RECEIPT_DAYS} days'
+    )
+"""
 _KNOWLEDGE = """
     SELECT coalesce((SELECT briefed FROM jt_memo.sessions WHERE id = %(id)s), false) AS is_briefed,
         ARRAY(SELECT entry_id::text FROM jt_memo.deliveries WHERE session_id = %(id)s AND in_context) AS present,
@@ -104,6 +115,11 @@ def deliver(connection: Connection, session_id: str, entries: Iterable[Summary],
     given = {e.id: (e.id, e.version, e.state == "superseded" or e.claim_status == "rejected") for e in entries}
     if given:
         connection.execute(_DELIVER, [session_id, in_context, *map(list, zip(*given.values(), strict=True))])
+
+
+def expire_receipts(connection: Connection) -> None:
+    """Forget what long-silent sessions were given. One that is resumed after all is briefed again."""
+    connection.execute(_EXPIRE_RECEIPTS)
 
 
 def mark_briefed(connection: Connection, session_id: str) -> None:

@@ -10,6 +10,7 @@ import uuid
 from typing import Any
 
 from pgvector import HalfVector
+from psycopg.errors import DiskFull, OutOfMemory
 
 from jth.db.connection import Connection, scalar, stamped_transaction
 from jth.embedding.base import Embedder, Vector
@@ -145,6 +146,9 @@ class _Attempt:
             self._fall_short(str(error), is_final=isinstance(error, EmbedderRejectedError))
         except Exception as error:
             if self._connection.closed:
+                raise
+            if isinstance(error, DiskFull | OutOfMemory):  # no fault of the job's
+                jobs.end_attempt(self._connection, self._job.id, "queued", refund=1)
                 raise
             log.exception("Job %s failed", self._job.id)
             self._fall_short(f"{type(error).__name__}; the log has the details.", is_final=False)

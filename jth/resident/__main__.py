@@ -3,27 +3,14 @@
 Callers can connect as soon as the launcher exits, and a bad setting reaches them as its error.
 """
 
-import fcntl
 import os
 import socket
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from jth import files, settings
 from jth.errors import JthError
 from jth.profile import Profile
-from jth.resident import client
-
-
-@contextmanager
-def _sockets_locked(folder: str) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+from jth.resident import client, control
 
 
 def main(settings_file: str) -> None:
@@ -32,7 +19,7 @@ def main(settings_file: str) -> None:
     path = client.socket_path(profile)
     loaded = settings.load(profile)
     folder = files.private_dir(os.path.dirname(path))
-    with _sockets_locked(folder):
+    with control.sockets_locked(folder):
         if rival := client.connect(path):
             rival.close()
             return

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 
-from jth import files, hosts, profile
+from jth import hosts, profile
 from jth.bindings import Binding
 from jth.block import MAX_BYTES, find_declaration
 from jth.errors import DatabaseError, JthError, RevisionError
@@ -33,6 +33,8 @@ class _Hook:
         self._context = ""
         self._entry_ids: list[str] = []
         self._mishap: str | None = None
+        # While this is set, any mishap is told to the person.
+        self._is_unsaved = False
         self.profile: profile.Profile | None = None
         self.output: dict[str, object] | None = None
 
@@ -42,8 +44,11 @@ class _Hook:
             while sys.stdin.buffer.read(1 << 20):
                 pass
         event = _head_of(raw) if is_too_large else json.loads(raw.decode("utf-8-sig", "replace"))
-        self.profile, binding = self._locate(str(event.get("cwd") or os.curdir))
         name = event.get("hook_event_name")
+        reply = event.get("last_assistant_message") if name == "Stop" and not event.get("agent_id") else None
+        body = find_declaration(reply) if isinstance(reply, str) else None
+        self._is_unsaved = body is not None
+        self.profile, binding = self._locate(str(event.get("cwd") or os.curdir))
         event["session_id"] = str(event.get("session_id") or "unknown")
         if binding is None or self._host not in hosts.NAMES:
             return
@@ -60,7 +65,7 @@ class _Hook:
         elif is_too_large:
             self._spool(binding, event, "", "a hook event was larger than 32 MiB, and was not read")
         elif name == "Stop":
-            self._stop(binding, event)
+            self._stop(binding, event, body)
         elif name == "UserPromptSubmit":
             self._prompt(binding, event)
         elif name in ("PostToolUse", "PostToolUseFailure") and (failure := tool_calls.failure(event)):
@@ -70,6 +75,8 @@ class _Hook:
 
     def give_up(self, *_: object) -> None:
         self._mishap = "timed_out"
+        if self._is_unsaved:
+            self._warn("It ran out of time.")
         self.finish()
 
     def blame(self, error: Exception) -> None:
@@ -81,6 +88,12 @@ class _Hook:
             self.output = (self.output or {}) | {
                 "systemMessage": f"jth: {error} Until then, new memories wait on disk."
             }
+        if self._is_unsaved:
+            self._warn(str(error) if isinstance(error, JthError) else "See `jth doctor`.")
+
+    def _warn(self, reason: str) -> None:
+        mend = "`jth memo backfill --apply` finds it again in the transcript."
+        self.output = {"systemMessage": f"jth could not save this turn's memory. {reason} Later, {mend}"}
 
     def finish(self) -> None:
         _signal.setitimer(_signal.ITIMER_REAL, 0)
@@ -136,14 +149,10 @@ class _Hook:
                 return original
         return located
 
-    def _missed_briefing(self, event: dict[str, object]) -> str:
-        """A file that stands while a session has had the protocol, but not its memories."""
-        assert self.profile is not None
-        return self.profile.path("run", "unbriefed", files.digest(event["session_id"]))
-
     def _prompt(self, binding: Binding, event: dict[str, object]) -> None:
+        assert self.profile is not None
         is_subagent = bool(event.get("agent_id"))
-        source = "missed" if os.path.exists(self._missed_briefing(event)) and not is_subagent else None
+        source = "missed" if activity.is_unbriefed(self.profile, event["session_id"]) and not is_subagent else None
         self._ask(
             binding,
             event,
@@ -153,7 +162,7 @@ class _Hook:
             source=source,
         )
         if source:
-            files.remove(self._missed_briefing(event))
+            activity.mark_briefed(self.profile, event["session_id"])
 
     def _start(self, binding: Binding, event: dict[str, object]) -> None:
         assert self.profile is not None
@@ -163,14 +172,12 @@ class _Hook:
         if binding.has_flow:
             activity.mark(self.profile, binding, self._host, activity.FLOW)
         if binding.has_memory and not event.get("agent_id"):
-            files.touch(self._missed_briefing(event))
+            activity.mark_unbriefed(self.profile, event["session_id"])
             self._ask(binding, event, "start", source=str(event.get("source")))
-            files.remove(self._missed_briefing(event))
+            activity.mark_briefed(self.profile, event["session_id"])
 
-    def _stop(self, binding: Binding, event: dict[str, object]) -> None:
+    def _stop(self, binding: Binding, event: dict[str, object], body: str | None) -> None:
         assert self.profile is not None
-        reply = event.get("last_assistant_message")
-        body = find_declaration(reply) if isinstance(reply, str) and not event.get("agent_id") else None
         self._watch(binding, event, {})
         if body is not None:
             self._spool(binding, event, body[: MAX_BYTES + 1])
@@ -180,15 +187,8 @@ class _Hook:
 
     def _spool(self, binding: Binding, event: dict[str, object], body: str, problem: str | None = None) -> None:
         assert self.profile is not None
-        self.output = {"systemMessage": "jth ran out of time while saving this turn's memory."}
-        try:
-            spool.add(self.profile, binding, self._host, event, body, problem)
-        except OSError as error:
-            self.output = {
-                "systemMessage": f"jth could not save this turn's memory in {self.profile.data_dir}: {error.strerror}."
-            }
-            raise
-        self.output = None
+        spool.add(self.profile, binding, self._host, event, body, problem)
+        self._is_unsaved = False
         activity.mark(self.profile, binding, self._host, activity.CAPTURE)
         client.wake(self.profile)
 

@@ -17,17 +17,19 @@ from jth import files, logs
 from jth.errors import JthError
 from jth.hosts import briefing, watch
 from jth.hosts.briefing import Telling
+from jth.memo import sessions
 from jth.memo.access import Caller
 from jth.memo.sessions import Session
 from jth.memory import Memory
 from jth.memory.base import Backend
 from jth.memory.reporting import store_counts
-from jth.resident import client
+from jth.resident import client, housekeeping
 from jth.settings import Settings
 
 IDLE_SECONDS = 15 * 60
 QUIET_SECONDS = 60
 _TICK_SECONDS = 2
+_SWEEP_SECONDS = 10 * 60
 _FIRST_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS = 0.5, 15.0
 # How long a request waits for the last turn's declaration, so that it can see it.
 _INTAKE_WAIT_SECONDS = 0.5
@@ -86,6 +88,7 @@ class Resident:
         self._intake = _Chore(self._take_in)
         self._unrefreshed: dict[str, Caller] = {}
         self._tidying = _Chore(self._refresh_proposals)
+        self._sweeping = _Chore(self._sweep)
 
     def run(self) -> NoReturn:
         threading.Thread(target=self._accept, daemon=True).start()
@@ -126,6 +129,10 @@ class Resident:
             self._embedding.wake()
             self._exporting.wake()
 
+    def _sweep(self) -> float:
+        housekeeping.sweep(self._profile)
+        return _SWEEP_SECONDS
+
     def _export(self) -> None:
         if watch.is_on(self._profile):
             from jth.monitor import export
@@ -154,20 +161,24 @@ class Resident:
     def _serve(self, connection: socket.socket) -> None:
         try:
             with connection, connection.makefile("rb") as stream, suppress(ConnectionError):
-                if request := stream.read():
-                    connection.sendall(self._reply(request))
+                try:
+                    request = json.loads(stream.read())
+                except ValueError:  # only a look at whether it is alive, or a caller that died halfway
+                    return
+                connection.sendall(self._reply(request))
         finally:
-            self._last_request = time.monotonic()
             self._requests.discard(threading.current_thread())
 
-    def _reply(self, request: bytes) -> bytes:
+    def _reply(self, request: dict[str, Any]) -> bytes:
         try:
-            return msgspec.json.encode({"result": self._dispatch(**json.loads(request))})
+            return msgspec.json.encode({"result": self._dispatch(**request)})
         except JthError as error:
             return json.dumps({"error": str(error), "kind": type(error).__name__}).encode()
         except Exception as error:
             log.exception("A request failed")
             return json.dumps({"error": logs.unexpected(error, self._log_path), "kind": "JthError"}).encode()
+        finally:
+            self._last_request = time.monotonic()
 
     def _dispatch(self, method: str, **request: Any) -> Any:
         if method == "stop":
@@ -215,8 +226,10 @@ class Resident:
         return tellings
 
     def _refresh_proposals(self) -> None:
-        """Run the checks of each checkout that was worked in, and store the hooks' counts, now that nobody waits."""
+        """Now that nobody waits: store the hooks' counts, drop old receipts, and run each used checkout's checks."""
         if self._unrefreshed:
             store_counts(self._backend.store)
+            with self._backend.store.database.connection() as connection:
+                sessions.expire_receipts(connection)
         while self._unrefreshed:
             Memory(self._backend, self._unrefreshed.popitem()[1]).tidy()
