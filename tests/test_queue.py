@@ -1,13 +1,12 @@
 """The embedding queue, and the HTTP embedder's dealings with real providers' quirks, over a real socket."""
 
 import json
-import math
 import socket
 import threading
 
 import pytest
 
-from jth import Statement
+from jth import DatabaseError, Statement
 from jth.embedding.base import PROBE_TEXT
 from jth.memo.worker import MAX_ATTEMPTS
 from rig.conversation import Conversation, item
@@ -26,9 +25,7 @@ def store(world, texts=TEXTS):
 def assert_own_vectors(world, provider, expected):
     rows = world.sql("SELECT content, vector::text FROM jt_memo.entries e JOIN jt_memo.embeddings ON entry_id = e.id")
     assert sorted(row.content for row in rows) == sorted(expected)
-    for content, vector in rows:
-        own = provider.vector(content)
-        assert sum(a * b for a, b in zip(json.loads(vector), own, strict=True)) / math.hypot(*own) > 0.999
+    assert all(provider.gave(vector, content) for content, vector in rows)
 
 
 def test_an_entry_is_pending_until_its_job_is_complete(world, provider):
@@ -267,6 +264,19 @@ def test_a_worker_that_loses_its_connection_cannot_publish_and_its_job_is_picked
 
     assert memory.work().counts["complete"] == 1
     assert (provider.texts.count(texts[0]), provider.texts.count(texts[-1])) == (1, 2)
+
+
+def test_a_full_disk_uses_no_attempts(world, provider):
+    memory = store(world, TEXTS[:1])
+    world.sql(
+        "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';"
+        " CREATE TRIGGER no_room BEFORE INSERT ON jt_memo.embeddings EXECUTE FUNCTION no_room()"
+    )
+    for _ in range(MAX_ATTEMPTS + 1):
+        with pytest.raises(DatabaseError, match="disk_full"):
+            memory.work()
+    world.sql("DROP FUNCTION no_room CASCADE")
+    assert [(job.status, job.attempts) for job in memory.work().jobs] == [("complete", 1)]
 
 
 def test_a_job_that_keeps_killing_its_worker_runs_out_of_attempts(world, provider):

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import math
 import random
 import re
+import sys
 import threading
 from contextlib import suppress
 from functools import cache
@@ -20,6 +22,8 @@ def _word_vector(word, model, width):
 
 class Provider(ThreadingHTTPServer):
     """A text's vector is the sum of its words'. `quirk(body, headers)` may return (status, body[, headers]) instead."""
+
+    request_queue_size = 128
 
     def __init__(self, width=384):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -39,14 +43,21 @@ class Provider(ThreadingHTTPServer):
     def texts(self):
         return [text for body in self.requests for text in body["input"]]
 
-    def vector(self, text):
+    def vector(self, text, *other_model):
+        """`other_model` is a name and a width."""
         words = re.findall(r"\w+", text.lower()) or [text]
-        return [
-            sum(values) for values in zip(*(_word_vector(word, self.model, self.width) for word in words), strict=True)
-        ]
+        model = other_model or (self.model, self.width)
+        return [sum(values) for values in zip(*(_word_vector(word, *model) for word in words), strict=True)]
 
-    def rows(self, body):
-        return [{"index": index, "embedding": self.vector(text)} for index, text in enumerate(body["input"])]
+    def gave(self, stored, text, *other_model):
+        """Whether a stored vector, as PostgreSQL prints it, is this text's."""
+        unit, own = json.loads(stored), self.vector(text, *other_model)
+        return len(unit) == len(own) and sum(a * b for a, b in zip(unit, own, strict=True)) / math.hypot(*own) > 0.999
+
+    def rows(self, body, *other_model):
+        return [
+            {"index": index, "embedding": self.vector(text, *other_model)} for index, text in enumerate(body["input"])
+        ]
 
     def fail(self, status, message="no", **headers):
         self.quirk = lambda body, _: (status, {"error": {"message": message}}, headers)
@@ -55,6 +66,16 @@ class Provider(ThreadingHTTPServer):
         self.released.clear()
         self.quirk = lambda body, _: self.released.wait() and None
 
+    def hang_up(self):
+        def quirk(body, headers):
+            raise ConnectionError
+
+        self.quirk = quirk
+
+    def handle_error(self, *where):
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(*where)
+
     def recover(self):
         self.quirk = lambda body, headers: None
         self.released.set()
@@ -62,7 +83,10 @@ class Provider(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        length = int(self.headers.get("Content-Length", 1))
+        if len(content := self.rfile.read(length)) < length:
+            return  # its sender was killed
+        body = json.loads(content)
         self.server.requests.append(body)
         is_known = self.path in ("/v1/embeddings", "/v1/chat/completions")
         answer = self.server.quirk(body, self.headers) if is_known else (404, {"error": "no such path"})
