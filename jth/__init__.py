@@ -3,9 +3,29 @@
 # Hooks import this package too, so it loads nothing, not even `typing`, until a name is asked for.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from jth.api import DatabaseError, InputError, JthError, Memory, NotFoundError, Statement, __version__, connect
+    from jth.api import (
+        AccessError,
+        DatabaseError,
+        InputError,
+        JthError,
+        Memory,
+        NotFoundError,
+        Statement,
+        __version__,
+        connect,
+    )
 
-__all__ = ["DatabaseError", "InputError", "JthError", "Memory", "NotFoundError", "Statement", "__version__", "connect"]
+__all__ = [
+    "AccessError",
+    "DatabaseError",
+    "InputError",
+    "JthError",
+    "Memory",
+    "NotFoundError",
+    "Statement",
+    "__version__",
+    "connect",
+]
 
 
 def __getattr__(name: str) -> object:

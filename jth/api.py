@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 
 from jth import profile, settings
-from jth.errors import DatabaseError, InputError, JthError, NotFoundError
+from jth.errors import AccessError, DatabaseError, InputError, JthError, NotFoundError
 from jth.memo.access import Caller
 from jth.memo.remember import Statement
 from jth.memory import Memory
@@ -13,7 +13,17 @@ from jth.memory.base import Backend
 from jth.resident import client
 from jth.version import __version__
 
-__all__ = ["DatabaseError", "InputError", "JthError", "Memory", "NotFoundError", "Statement", "__version__", "connect"]
+__all__ = [
+    "AccessError",
+    "DatabaseError",
+    "InputError",
+    "JthError",
+    "Memory",
+    "NotFoundError",
+    "Statement",
+    "__version__",
+    "connect",
+]
 
 logging.getLogger("jth").addHandler(logging.NullHandler())
 

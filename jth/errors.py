@@ -21,6 +21,10 @@ class RevisionError(DatabaseError):
     """The database is at an older or a newer revision than this jth."""
 
 
+class AccessError(JthError):
+    """On a shared database: another project's memory, or something that only the administrator may do."""
+
+
 class ForeignSchemaError(DatabaseError):
     """The database holds a `jt_memo` schema that another program made."""
 

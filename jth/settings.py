@@ -45,6 +45,7 @@ class ExtractionSettings:
 class Settings:
     profile: Profile
     database_url: str | None = field(repr=False)
+    direct_url: str | None = field(repr=False)
     pg_data_dir: str | None
     pg_bin_dir: str | None
     embedding: EmbeddingSettings | None
@@ -78,6 +79,7 @@ def parse(profile: Profile, values: dict[str, str]) -> Settings:
     return Settings(
         profile=profile,
         database_url=values.get("JTH_DATABASE_URL") or None,
+        direct_url=values.get("JTH_DATABASE_DIRECT_URL") or None,
         pg_data_dir=values.get("JTH_PG_DATA_DIR") or None,
         pg_bin_dir=values.get("JTH_PG_BIN_DIR") or None,
         embedding=_embedding(values),

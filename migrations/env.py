@@ -2,7 +2,6 @@
 
 from alembic import context
 
-from jth.db import counter_tables  # noqa: F401  (importing defines them)
 from jth.db.tables import metadata
 
 connection = context.config.attributes["connection"]

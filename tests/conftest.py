@@ -17,6 +17,7 @@ from jth.db.server import Server
 from jth.embedding.local import fetch_model
 from jth.profile import Profile
 from rig.provider import Provider
+from rig.team import Team, template
 from rig.world import CACHE, World, remove_cluster
 
 os.environ["HF_HOME"] = str(CACHE / "huggingface")
@@ -115,6 +116,22 @@ def provider(world):
         world.configure(EMBEDDING_BASE_URL=running.url, EMBEDDING_MODEL="test-model")
         yield running
         world.stop()
+
+
+@pytest.fixture(scope="session")
+def team_template(postgres, tmp_path_factory):
+    with template(postgres, tmp_path_factory.mktemp("team")) as urls:
+        yield urls
+
+
+@pytest.fixture
+def team(bare, postgres, team_template):
+    """A shared database, with its administrator and the members `a` and `b`."""
+    made = Team(bare, postgres, team_template)
+    yield made
+    for person in made.people:
+        person.stop()
+    postgres.drop(made.url)
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from jth.db import counter_tables, schema, tables  # noqa: F401  (importing defines them)
+from jth.db import schema, tables
 from jth.db.migrate import scripts_folder
 
 

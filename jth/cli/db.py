@@ -6,6 +6,8 @@ from jth.cli.app import App, command, group, root
 
 db = group("db", "Look after the database server.")
 root.add_command(db)
+member = group("member", "Say who shares the database, and which projects.")
+db.add_command(member)
 
 
 @command(db, "jth db status")
@@ -62,14 +64,14 @@ def backup(app: App, file: str | None, output: str | None) -> None:
 @click.option("--force", "--yes", is_flag=True, help="Replace memory that is there, after backing it up.")
 def restore(app: App, file: str, force: bool) -> None:
     """Put a backup in place of jth's tables."""
-    from jth.db import backup, migrate
+    from jth.db import backup, members, migrate
     from jth.resident import control
 
     with app.memory(background=False) as memory:
         memory.require_person("db restore")
-    control.stop_all(app.profile)
-    earlier = backup.restore(app.settings, file, overwrite=force)
-    migrate.migrate(app.settings)
+    with members.kept(app.settings):
+        earlier = backup.restore(app.settings, file, overwrite=force, before=lambda: control.stop_all(app.profile))
+        migrate.migrate(app.settings)
     app.show({"restored": file, "backup_of_replaced": earlier})
 
 
@@ -83,3 +85,41 @@ def viewer(app: App, rotate: bool, disable: bool) -> None:
     if rotate and disable:
         raise click.UsageError("Choose --rotate or --disable.")
     app.show(viewer.disable(app.settings) if disable else viewer.enable(app.settings, rotate=rotate))
+
+
+@command(member, "jth db member add member_a --project api --project web")
+@click.argument("name")
+@click.option("--project", metavar="ID", multiple=True, help="A project that they share. Repeatable.")
+@click.option("--business", metavar="ID", multiple=True, help="Link those projects to a business. Repeatable.")
+@click.option("--all-projects", is_flag=True, help="Share every project, and let them connect new ones.")
+@click.option("--rotate", is_flag=True, help="Give an existing role a new password.")
+def add(app: App, name: str, project: tuple[str, ...], business: tuple[str, ...], **options: bool) -> None:
+    """Give a person a database role and projects, or more projects."""
+    from jth.db import members
+    from jth.memo.ids import checked_name
+
+    with app.memory(background=False) as memory:
+        memory.require_person("db member add")
+    projects = [checked_name(each, "project") for each in project]
+    businesses = [checked_name(each, "business") for each in business]
+    app.show(members.add(app.settings, name, projects, businesses, **options))
+
+
+@command(member, "jth db member remove member_a")
+@click.argument("name")
+@click.option("--project", metavar="ID", multiple=True, help="Take away only this project. Repeatable.")
+def remove(app: App, name: str, project: tuple[str, ...]) -> None:
+    """End a member's access, and their viewer's. What they stored stays."""
+    from jth.db import members
+
+    with app.memory(background=False) as memory:
+        memory.require_person("db member remove")
+    app.show(members.remove(app.settings, name, list(project)))
+
+
+@command(member, "jth db member list")
+def list_(app: App) -> None:
+    """Show the members with their projects. A member sees only themselves."""
+    from jth.db import members
+
+    app.show(members.every(app.settings))

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -15,21 +16,48 @@ from psycopg.rows import namedtuple_row
 from psycopg.types import TypeInfo
 
 from jth.db import schema
-from jth.errors import DatabaseError, InputError, RevisionError
+from jth.errors import AccessError, DatabaseError, InputError, RevisionError
 from jth.masking import MASK
 from jth.settings import Settings
 
-Connection = psycopg.Connection[Any]
-
 _MAX_CONNECTIONS = 12
-_HISTORY_LOCK = 0x6A74_6801
-# A backend that is still in a query keeps a killed server from restarting, hence the time-out.
-_SESSION = """
-    SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '60s'; SET TimeZone = 'UTC';
-    SET jit = off; SET work_mem = '32MB'; SET max_parallel_workers_per_gather = 0; SET random_page_cost = 1.1;
-    SET maintenance_work_mem = '256MB'; SET max_parallel_maintenance_workers = 0;
-    SET hnsw.ef_search = 100; SET hnsw.iterative_scan = relaxed_order
+HISTORY_LOCK = 0x6A74_6801  # jt_memo.take_turn() takes it too
+_TUNING = {
+    # A backend that is still in a query keeps a killed server from restarting, hence the time-out.
+    "statement_timeout": "30s",
+    "idle_in_transaction_session_timeout": "60s",
+    "jit": "off",
+    "work_mem": "32MB",
+    "max_parallel_workers_per_gather": "0",
+    "random_page_cost": "1.1",
+    "maintenance_work_mem": "256MB",
+    "max_parallel_maintenance_workers": "0",
+    "hnsw.ef_search": "100",
+    "hnsw.iterative_scan": "relaxed_order",
+}
+_TUNE_SESSION = "SET TimeZone = 'UTC';" + "".join(f"SET {name} = '{value}';" for name, value in _TUNING.items())
+_TUNE_TRANSACTION = "".join(f"SET LOCAL {name} = '{value}';" for name, value in _TUNING.items())
+_GREETING = """
+    SELECT pg_backend_pid() AS pid, t.oid, t.typarray, row_security_active('jt_memo.entries') AS is_member,
+        jt_memo.person()
+    FROM (SELECT) one LEFT JOIN pg_type t ON t.oid = to_regtype('halfvec')
 """
+_ASK_TO_JOIN = "On a shared database, its administrator gives access with `jth db member add`."
+
+
+class Connection(psycopg.Connection[Any]):
+    # Whether row security binds its role. Known for the connections of a `Database`.
+    is_member = False
+    parameters: dict[str, Any]
+    where: str
+
+    @cached_property
+    def is_pooled(self) -> bool:
+        """Whether the server's session may change between transactions. A pooler makes up the process id."""
+        return bool(scalar(self, "SELECT pg_backend_pid()") != self.info.backend_pid)
+
+    def twin(self) -> "Connection":
+        return connect_to(self.parameters, self.where)
 
 
 class Database:
@@ -53,6 +81,10 @@ class Database:
                 connection = self._take()
                 try:
                     yield connection
+                except RevisionError:  # so that reading stops too
+                    connection.close()
+                    self.close()
+                    raise
                 finally:
                     if connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE:
                         self._idle.append(connection)
@@ -67,10 +99,11 @@ class Database:
         with self.connection() as connection:
             if as_of:
                 # Wait out any writer that has stamped but not committed, or it would change the past.
-                connection.execute("SELECT pg_advisory_xact_lock_shared(%s)", [_HISTORY_LOCK])
+                connection.execute("SELECT pg_advisory_xact_lock_shared(%s)", [HISTORY_LOCK])
             # Planning the definition of state anew for each lookup would cost more than running it.
             connection.execute(
-                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL plan_cache_mode = force_generic_plan"
+                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL plan_cache_mode = force_generic_plan;"
+                + _TUNE_TRANSACTION * connection.is_pooled
             )
             try:
                 yield connection
@@ -116,13 +149,20 @@ class Database:
     def _open_current(self) -> Connection:
         connection = connect(self._settings)
         try:
-            connection.execute(_SESSION)
-            connection.prepare_threshold = 1
-            schema.require_current(connection)
-            halfvec = TypeInfo.fetch(connection, "halfvec")
-            if halfvec is None:
+            schema.require_current(schema.revision(connection))
+            [found] = connection.execute(_GREETING)
+            if found.oid is None:
                 raise DatabaseError("The `vector` extension is not on this database role's search_path.")
-            register_halfvec_info(connection, halfvec)
+            if found.is_member and not found.person:
+                raise DatabaseError(f"The role {connection.info.user} is not a member. {_ASK_TO_JOIN}")
+            register_halfvec_info(connection, TypeInfo("halfvec", found.oid, found.typarray))
+            connection.is_member = found.is_member
+            connection.is_pooled = found.pid != connection.info.backend_pid
+            if connection.is_pooled:
+                connection.execute("SET TimeZone = 'UTC'")  # one of the few settings that PgBouncer carries along
+            else:
+                connection.execute(_TUNE_SESSION)
+                connection.prepare_threshold = 1
         except BaseException:
             connection.close()
             raise
@@ -132,14 +172,25 @@ class Database:
 @contextmanager
 def stamped_transaction(connection: Connection) -> Iterator[datetime]:
     """A transaction that adds to history. Writers take turns, and stamp only once it is theirs."""
+    is_outermost = connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE
     with connection.transaction():
-        connection.execute("SELECT pg_advisory_xact_lock(%s)", [_HISTORY_LOCK])
-        yield scalar(connection, "SELECT clock_timestamp()")
+        if connection.is_pooled and is_outermost:
+            connection.execute(_TUNE_TRANSACTION)
+        if not connection.is_member:
+            connection.execute("SELECT pg_advisory_xact_lock(%s)", [HISTORY_LOCK])
+        clock = "jt_memo.take_turn()" if connection.is_member else "clock_timestamp()"
+        # A newer jth may have migrated the database since this connection was opened.
+        [(now, revision)] = connection.execute(f"SELECT {clock}, (SELECT version_num FROM jt_memo.alembic_version)")
+        schema.require_current(revision)
+        yield now
 
 
 @contextmanager
 def no_time_limit(connection: Connection) -> Iterator[None]:
     """For upkeep that cannot run in a transaction, where SET LOCAL would do."""
+    if connection.is_pooled:  # it has none outside a transaction
+        yield
+        return
     limit = scalar(connection, "SHOW statement_timeout")
     connection.execute("SET statement_timeout = 0")
     try:
@@ -153,7 +204,14 @@ def no_time_limit(connection: Connection) -> Iterator[None]:
 def translated_errors() -> Iterator[None]:
     try:
         yield
-    except (psycopg.OperationalError, psycopg.errors.InsufficientPrivilege) as error:
+    except psycopg.errors.InsufficientPrivilege as error:
+        if error.diag.source_function == "ExecWithCheckOptions":  # row security, in whatever language
+            raise AccessError(
+                f"That is not among your projects, or is someone else's ({_first_line(error)}). "
+                "`jth db member list` shows yours."
+            ) from error
+        raise DatabaseError(f"The database refused: {_first_line(error)}. {_ASK_TO_JOIN}") from error
+    except psycopg.OperationalError as error:
         raise DatabaseError(f"The database failed: {_first_line(error)}. See `jth db status`.") from error
     except psycopg.errors.ReadOnlySqlTransaction as error:
         raise DatabaseError(f"The database is read-only: {_first_line(error)}.") from error
@@ -194,24 +252,28 @@ def server_parameters(settings: Settings, *, create: bool = False) -> dict[str, 
 def connect_to(parameters: dict[str, Any], where: str) -> Connection:
     defaults: dict[str, Any] = {"connect_timeout": 5, "application_name": "jth", "client_encoding": "utf8"}
     try:
-        return psycopg.connect(autocommit=True, row_factory=namedtuple_row, **(defaults | parameters))
+        connection = Connection.connect(
+            autocommit=True, row_factory=namedtuple_row, prepare_threshold=None, **(defaults | parameters)
+        )
     except psycopg.Error as error:
         reason = _first_line(error)
         if password := parameters.get("password"):
             reason = reason.replace(password, MASK)
         raise DatabaseError(f"Cannot connect to the database {where}: {reason}. See `jth db status`.") from None
+    connection.parameters, connection.where = parameters, where
+    return connection
 
 
-def url_parameters(url: str) -> dict[str, Any]:
+def url_parameters(url: str, name: str = "JTH_DATABASE_URL") -> dict[str, Any]:
     try:
         parameters = conninfo_to_dict(url)
     except psycopg.Error:
         parameters = {}  # libpq's own message would quote the password
-    host, port = (str(parameters.get(name, "")) for name in ("host", "port"))
+    host, port = (str(parameters.get(part, "")) for part in ("host", "port"))
     # An unescaped `@` or `/` in a password spills it into the host or the port, which messages do show.
     if not parameters or ("@" in host and host[0] not in "/@") or port.strip("0123456789,"):
         raise InputError(
-            "JTH_DATABASE_URL is not a PostgreSQL URL. Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+            f"{name} is not a PostgreSQL URL. Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
             "with special characters in the password percent-encoded."
         )
     return parameters

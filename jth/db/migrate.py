@@ -7,8 +7,8 @@ import psycopg
 from psycopg import sql
 from psycopg.conninfo import make_conninfo
 
-from jth.db import backup, schema
-from jth.db.connection import Connection, connect, scalar, translated_errors
+from jth.db import backup, locks, roles, schema
+from jth.db.connection import HISTORY_LOCK, Connection, connect, scalar, translated_errors
 from jth.errors import DatabaseError
 from jth.settings import Settings
 
@@ -20,16 +20,20 @@ _DISCONNECT_EARLIER_RELEASES = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = session_user AND application_name = 'jth'
         AND pid <> pg_backend_pid()
-        AND NOT starts_with(query, 'SELECT pg_advisory_lock(')  -- others who came to migrate
+        AND pid NOT IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND objid = %s)  -- they came to migrate
 """
 
 
 def migrate(settings: Settings) -> bool:
     """Create or upgrade the schemas in one transaction. Returns whether anything had to be done."""
-    with translated_errors(), connect(settings, create=True) as connection:
-        connection.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])  # held until it closes
+    with (
+        translated_errors(),
+        connect(settings, create=True) as connection,
+        locks.holding(connection, _MIGRATION_LOCK, wait=True),
+    ):
         if (stored := schema.revision(connection)) == schema.REVISIONS[-1]:
             return False
+        roles.require_administrator(connection, "upgrade it", "Ask them to run `jth memo init` with this version.")
         _require_capable_server(connection)
         if not settings.database_url and backup.holds_data(settings):
             backup.backup(settings)
@@ -59,15 +63,21 @@ def _upgrade(connection: Connection, *, is_in_use: bool) -> None:
 
     config = Config()
     config.set_main_option("script_location", str(scripts_folder()).replace("%", "%%"))
+    owner = roles.administrator(connection)
     connection.autocommit = False
     connection.row_factory = psycopg.rows.tuple_row
     engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: connection)
     try:
         with engine.begin() as transaction:
+            connection.execute("SELECT pg_advisory_xact_lock(%s)", [HISTORY_LOCK])
+            if owner:  # what a superuser adds must not end up with another owner than the rest
+                connection.execute("SELECT set_config('role', %s, true)", [owner])
             config.attributes["connection"] = transaction
             command.upgrade(config, "head")
+            roles.grant_again(connection)
             if is_in_use:
-                connection.execute(_DISCONNECT_EARLIER_RELEASES)
+                connection.execute("RESET ROLE")
+                connection.execute(_DISCONNECT_EARLIER_RELEASES, [_MIGRATION_LOCK])
     except sqlalchemy.exc.DBAPIError as error:
         reason = str(error.orig).partition("\n")[0]
         raise DatabaseError(f"Migrating the database failed, and nothing was changed: {reason}.") from error

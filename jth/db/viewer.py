@@ -10,7 +10,7 @@ from msgspec import Struct
 from psycopg import sql
 
 from jth import files
-from jth.db import schema
+from jth.db import roles, schema
 from jth.db.connection import Connection, connect, scalar, translated_errors
 from jth.db.server import DATABASE, LOOPBACK, PORT_FILE, Server, is_free
 from jth.errors import DatabaseError
@@ -27,9 +27,6 @@ _ACCESS_RULES = (
     "# jth: end\n"
 )
 _GRANTS = (
-    "GRANT CONNECT ON DATABASE {database} TO {role}",
-    "GRANT USAGE ON SCHEMA jt_memo, jt_flow TO {role}",
-    "GRANT SELECT ON ALL TABLES IN SCHEMA jt_memo, jt_flow TO {role}",
     "ALTER DEFAULT PRIVILEGES FOR ROLE {owner} IN SCHEMA jt_memo, jt_flow GRANT SELECT ON TABLES TO {role}",
     "ALTER ROLE {role} SET default_transaction_read_only = on",
     "ALTER ROLE {role} SET search_path = jt_memo, jt_flow, public",
@@ -61,46 +58,45 @@ def enable(settings: Settings, *, rotate: bool) -> Viewer:
     server = None if settings.database_url else Server(settings)
     port = server and _listen(server)
     with translated_errors(), connect(settings) as connection:
-        schema.require_current(connection)
+        schema.require_current(schema.revision(connection))
+        role, member = _account(connection)
         info = connection.info
         host = LOOPBACK if server or info.host.startswith("/") else info.host
-        place = {"PGHOST": host, "PGPORT": str(port or info.port), "PGDATABASE": info.dbname, "PGUSER": ROLE}
-        is_same_server = server is not None or all(saved.get(name) == place[name] for name in ("PGHOST", "PGPORT"))
+        place = {"PGHOST": host, "PGPORT": str(port or info.port), "PGDATABASE": info.dbname, "PGUSER": role}
+        is_same_server = server is not None or all(
+            saved.get(name) == place[name] for name in ("PGHOST", "PGPORT", "PGUSER")
+        )
         password = saved.get("PGPASSWORD") if is_same_server and not rotate else None
-        exists = scalar(connection, "SELECT rolcanlogin FROM pg_roles WHERE rolname = %s", [ROLE])
+        exists = scalar(connection, "SELECT rolcanlogin FROM pg_roles WHERE rolname = %s", [role])
         if exists and not (password or rotate or server):
             raise DatabaseError(
-                f"The role {ROLE} exists on this server, and its password is not on this machine. "
+                f"The role {role} exists on this server, and its password is not on this machine. "
                 "Ask whoever made it, or give it a new one with `jth db viewer --rotate`."
             )
         password = password or secrets.token_urlsafe(24)
         content = "".join(f"{name}={value}\n" for name, value in (place | {"PGPASSWORD": password}).items())
-        statements = _statements(connection, password, exists=exists is not None, is_ours=server is not None)
+        statements = [roles.login(connection, role, password, exists=exists is not None)]
+        statements += _grants(connection, role, member) + (_closing(connection) if server else [])
         refused = _run(connection, statements)
         files.write_durably(path, content.encode())
         if rotate and not refused:
-            _disconnect(connection)
+            _disconnect(connection, role)
         address = f"[{host}]" if ":" in host else host
         jdbc_url = f"jdbc:postgresql://{address}:{place['PGPORT']}/{quote(info.dbname)}"
         warnings = (
             ["jth's database role may not create the viewer. Have an administrator run the SQL."] if refused else []
         )
-        return Viewer(host, int(place["PGPORT"]), info.dbname, ROLE, jdbc_url, path, warnings, refused)
-
-
-def grant_again(connection: Connection, settings: Settings) -> None:
-    """After a restore has made the schemas anew."""
-    has_role = scalar(connection, "SELECT true FROM pg_roles WHERE rolname = %s", [ROLE])
-    if has_role and os.path.exists(settings.profile.path("gui-connection.env")):
-        _run(connection, _grants(connection))
+        return Viewer(host, int(place["PGPORT"]), info.dbname, role, jdbc_url, path, warnings, refused)
 
 
 def disable(settings: Settings) -> dict[str, object]:
     with translated_errors(), connect(settings) as connection:
-        exists = scalar(connection, "SELECT true FROM pg_roles WHERE rolname = %s", [ROLE])
-        refused = _run(connection, [f"ALTER ROLE {ROLE} NOLOGIN PASSWORD NULL"]) if exists else None
+        role, _ = _account(connection)
+        exists = scalar(connection, "SELECT true FROM pg_roles WHERE rolname = %s", [role])
+        locking = roles.statements(connection, role, "ALTER ROLE {role} NOLOGIN PASSWORD NULL")
+        refused = _run(connection, locking) if exists else None
         if exists and not refused:
-            _disconnect(connection)
+            _disconnect(connection, role)
     if refused:
         raise DatabaseError(f"jth's database role may not change the viewer. Have an administrator run: {refused}")
     files.remove(settings.profile.path("gui-connection.env"))
@@ -148,26 +144,28 @@ def _restart(server: Server) -> None:
         server.ready()
 
 
-def _statements(connection: Connection, password: str, *, exists: bool, is_ours: bool) -> list[str]:
-    """The password appears only as its SCRAM verifier, so that the SQL can be printed and logged."""
-    verifier = connection.pgconn.encrypt_password(password.encode(), ROLE.encode(), b"scram-sha-256").decode()
-    statements = [f"{'ALTER' if exists else 'CREATE'} ROLE {ROLE} LOGIN PASSWORD '{verifier}'", *_grants(connection)]
-    if is_ours:  # on someone else's server, other roles may rely on these
-        statements += [
-            f"REVOKE TEMPORARY ON DATABASE {DATABASE} FROM PUBLIC",
-            "REVOKE CREATE ON SCHEMA public FROM PUBLIC",
-        ]
-        statements += (
-            f"REVOKE EXECUTE ON FUNCTION {name} FROM PUBLIC" for (name,) in connection.execute(_OPEN_FUNCTIONS)
-        )
-    return statements
+def _account(connection: Connection) -> tuple[str, str | None]:
+    """The viewer's role, and the member whose it is. Each has their own, since it shows what they see."""
+    member = scalar(
+        connection,
+        "SELECT current_user::text FROM pg_class WHERE relnamespace = to_regnamespace('jt_memo')"
+        " AND relname = 'entries' AND row_security_active(oid) AND has_any_column_privilege(oid, 'INSERT')",
+    )
+    return (f"{member}_viewer" if member else ROLE), member
 
 
-def _grants(connection: Connection) -> list[str]:
-    owner = scalar(connection, "SELECT pg_get_userbyid(relowner) FROM pg_class WHERE oid = 'jt_memo.entries'::regclass")
-    names = {"role": ROLE, "database": connection.info.dbname, "owner": owner}
-    quoted = {key: sql.Identifier(name) for key, name in names.items()}
-    return [sql.SQL(grant).format(**quoted).as_string(connection) for grant in _GRANTS]
+def _grants(connection: Connection, role: str, member: str | None) -> list[str]:
+    listing = sql.SQL("INSERT INTO jt_memo.viewers VALUES ({}, {}) ON CONFLICT DO NOTHING").format(role, member)
+    return [*roles.reading(connection, role), *roles.statements(connection, role, *_GRANTS), listing.as_string()]
+
+
+def _closing(connection: Connection) -> list[str]:
+    """Only on jth's own server: on someone else's, other roles may rely on these."""
+    return [
+        f"REVOKE TEMPORARY ON DATABASE {DATABASE} FROM PUBLIC",
+        "REVOKE CREATE ON SCHEMA public FROM PUBLIC",
+        *(f"REVOKE EXECUTE ON FUNCTION {name} FROM PUBLIC" for (name,) in connection.execute(_OPEN_FUNCTIONS)),
+    ]
 
 
 def _run(connection: Connection, statements: list[str]) -> str | None:
@@ -180,5 +178,6 @@ def _run(connection: Connection, statements: list[str]) -> str | None:
     return None
 
 
-def _disconnect(connection: Connection) -> None:
-    _run(connection, [f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{ROLE}'"])
+def _disconnect(connection: Connection, role: str) -> None:
+    query = sql.SQL("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = {}").format(role)
+    _run(connection, [query.as_string()])

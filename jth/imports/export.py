@@ -23,7 +23,7 @@ TABLES = {
         UNION SELECT submission_id FROM jt_memo.memory_uses WHERE {_OF_ENTRY})""",
     "jt_memo.entries": _SELECTED,
     "jt_memo.submission_items": _OF_ENTRY,
-    "jt_memo.messages": f"%(all)s OR id IN (SELECT message_id FROM jt_memo.declaration_sources WHERE {_OF_ENTRY})",
+    "jt_memo.messages": f"%(all)s OR id IN (SELECT message_id FROM jt_memo.quotes WHERE {_OF_ENTRY})",
     "jt_memo.declaration_sources": _OF_ENTRY,
     "jt_memo.erased_spans": "true",
     "jt_memo.entry_relations": _BETWEEN.format("target_id"),
@@ -36,6 +36,18 @@ TABLES = {
     "jt_memo.embedding_spaces": "true",
     "jt_memo.embeddings": _OF_ENTRY,
     "jt_flow.checkpoints": f"%(all)s OR project_id IN {_PROJECTS}",
+}
+# Of teammates' submissions and messages, a member has only what belongs to the shared entries.
+_AS_A_MEMBER_SEES = {
+    "jt_memo.submissions": """(
+        SELECT shared.*, own.project_id, coalesce(own.settings_key, '') AS settings_key, own.diagnostic, own.block
+        FROM jt_memo.shared_submissions shared LEFT JOIN jt_memo.submissions own USING (id))""",
+    "jt_memo.messages": """(
+        SELECT DISTINCT ON (message_id) message_id AS id, session_id, host_message_id, role, text, occurred_at, owner
+        FROM jt_memo.quotes)""",
+    "jt_memo.declaration_sources": """(
+        SELECT id, entry_id, submission_id, message_id, purpose, quote, quote_start, span, recorded_at
+        FROM jt_memo.quotes)""",
 }
 # A quarter of the size of the vector's text form, and exact.
 _VECTOR_ROW = """json_build_object(
@@ -58,10 +70,11 @@ def as_jsonl(connection: Connection, window: Window, file: IO[bytes], *, everyth
     writer = Writer(file, exported_at=window.moment, role=scalar(connection, "SELECT current_user::text"))
     for table, condition in TABLES.items():
         row = _VECTOR_ROW if table.endswith(".embeddings") else "row_to_json(t)"
+        source = _AS_A_MEMBER_SEES.get(table, table) if connection.is_member else table
         with connection.cursor("exported") as rows:
             rows.itersize = 500
             for (data,) in rows.execute(
-                f"SELECT {row}::text FROM {table} t WHERE {condition}", window.parameters(all=everything)
+                f"SELECT {row}::text FROM {source} t WHERE {condition}", window.parameters(all=everything)
             ):
                 writer.add(table.partition(".")[2], data.encode())
     writer.finish()

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from jth import files
+from jth.db import locks
 from jth.db.connection import Connection, insert, scalar
 from jth.errors import InputError
 from jth.imports import chat, conversation
@@ -116,14 +117,9 @@ def run(store: Store, only: str | None = None) -> None:
     endpoint = files.digest(chat.configured(store.settings).base_url)
     with store.database.connection() as connection:
         for (waiting,) in connection.execute(_WAITING, [endpoint, only, only]).fetchall():
-            lock = jobs.lock_of(_EXTRACTION_LOCKS, waiting)
-            if scalar(connection, "SELECT pg_try_advisory_lock(%s::int, %s::int)", lock):
-                try:
-                    if scalar(connection, _WAITING, [endpoint, waiting, waiting]):
-                        _extract(store, connection, waiting)
-                finally:
-                    if not connection.closed:
-                        connection.execute("SELECT pg_advisory_unlock(%s::int, %s::int)", lock)
+            with locks.holding(connection, *jobs.lock_of(_EXTRACTION_LOCKS, waiting)) as is_held:
+                if is_held and scalar(connection, _WAITING, [endpoint, waiting, waiting]):
+                    _extract(store, connection, waiting)
 
 
 def retry(store: Store, only: str | None, model: str | None, timeout_ms: int | None) -> list[str]:

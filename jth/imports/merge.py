@@ -29,6 +29,15 @@ _ADOPT_SCOPES = """
     FROM in_scopes there JOIN jt_memo.scopes here USING (scope, project_ids, business_ids, subject, owner)
     WHERE there.id = e.scope_id
 """
+# A member adds everything under their own name, and leaves projects and teammates' submissions as they are.
+_AS_A_MEMBER = """
+    DELETE FROM in_projects WHERE NOT jt_memo.has_all_projects();
+    DELETE FROM in_project_origins WHERE NOT jt_memo.has_all_projects();
+    DELETE FROM in_submissions WHERE id IN (SELECT id FROM jt_memo.shared_submissions);
+    UPDATE in_submissions SET owner = current_user; UPDATE in_entries SET owner = current_user;
+    UPDATE in_messages SET owner = current_user; UPDATE in_dismissals SET actor = current_user;
+    UPDATE in_entry_actions SET actor = current_user; UPDATE in_entry_relations SET actor = current_user
+"""
 # What the store has, by id or by its very words and in whatever state, stays as it is: a tombstone too.
 _SORT_OUT = """
     CREATE TEMPORARY TABLE known ON COMMIT DROP AS
@@ -110,7 +119,8 @@ def import_export(store: Store, path: str, *, apply: bool) -> ExportImport:
 
 
 def _is_empty(connection: Connection) -> bool:
-    return not scalar(connection, "SELECT true FROM jt_memo.entries LIMIT 1")
+    """A member sees only part of the database, and may not record past times in any."""
+    return not (connection.is_member or scalar(connection, "SELECT true FROM jt_memo.entries LIMIT 1"))
 
 
 def _stage(store: Store, connection: Connection, path: str) -> None:
@@ -144,6 +154,8 @@ def _merge(store: Store, connection: Connection, now: datetime, *, is_empty: boo
     for script in (_ADOPT_SCOPES, _SORT_OUT, _MOMENTS.format(is_empty=is_empty, now=now.isoformat())):
         connection.execute(script)
     _adopt_spaces(connection)
+    if connection.is_member:
+        connection.execute(_AS_A_MEMBER)
     if not is_empty:
         connection.execute("UPDATE in_submissions SET block = NULL")  # it may hold what has been erased here
     for quote in connection.execute(_ERASED_QUOTES).fetchall():

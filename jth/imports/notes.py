@@ -19,7 +19,7 @@ _IN_SCOPE = "JOIN jt_memo.scopes c ON c.id = e.scope_id AND c.scope = 'project' 
 _KNOWN = f"SELECT e.content_hash FROM jt_memo.entries e {_IN_SCOPE} WHERE e.content_hash = ANY(%s::bytea[])"
 _IMPORTED = f"""
     SELECT e.id::text, e.content, e.content_hash, m.host_message_id AS source FROM jt_memo.entries e {_IN_SCOPE}
-    JOIN jt_memo.declaration_sources s ON s.entry_id = e.id JOIN jt_memo.messages m ON m.id = s.message_id
+    JOIN LATERAL (SELECT * FROM jt_memo.quotes WHERE entry_id = e.id OFFSET 0) m ON true
     WHERE e.basis = 'document' AND m.role = 'document' AND (
         SELECT timing <> 'superseded' AND claim_status <> 'rejected' AND NOT archived
         FROM jt_memo.standings_at(clock_timestamp()) WHERE id = e.id

@@ -14,13 +14,13 @@ _PERIOD = """date_trunc(CASE WHEN {0} > now() - interval '2 days' THEN 'minute'
     WHEN {0} > now() - interval '35 days' THEN 'hour' ELSE 'day' END, {0}, 'UTC')"""
 _ADD = f"""
     INSERT INTO jt_memo.counters AS c
-    SELECT {_PERIOD.format("period")}, project_id, name, subject, sum(value) FROM added GROUP BY 1, 2, 3, 4
-    ON CONFLICT (period, project_id, name, subject) DO UPDATE SET value = c.value + excluded.value
+    SELECT {_PERIOD.format("period")}, project_id, name, subject, sum(value), owner FROM added GROUP BY 1, 2, 3, 4, 6
+    ON CONFLICT (period, project_id, name, subject, owner) DO UPDATE SET value = c.value + excluded.value
 """
 _GIVEN = """
     WITH added AS (
         SELECT to_timestamp((c->>0)::float8) AS period, c->>1 AS project_id, c->>2 AS name, c->>3 AS subject,
-            (c->>4)::bigint AS value
+            (c->>4)::bigint AS value, current_user::text AS owner
         FROM json_array_elements(%s::json) c
     )
 """
@@ -28,12 +28,12 @@ _AGED = f"WITH added AS (DELETE FROM jt_memo.counters WHERE period <> {_PERIOD.f
 _RENAMED = """
     WITH added AS (
         DELETE FROM jt_memo.counters WHERE project_id = %s
-        RETURNING period, %s::text AS project_id, name, subject, value
+        RETURNING period, %s::text AS project_id, name, subject, value, owner
     )
 """
 _CLAIM = """
     INSERT INTO jt_memo.counted_batches AS b VALUES (%s, %s)
-    ON CONFLICT (journal) DO UPDATE SET batch = excluded.batch WHERE b.batch <> excluded.batch RETURNING true
+    ON CONFLICT (journal, owner) DO UPDATE SET batch = excluded.batch WHERE b.batch <> excluded.batch RETURNING true
 """
 
 # When (in seconds since 1970), the project, the counter's name and subject, and how much to add.

@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from jth import jsonl
+from jth.db import roles
 from jth.db.connection import Connection, stamped_transaction
 from jth.masking import Span
 from jth.memo import lifecycle, reindex
@@ -53,8 +54,9 @@ _SESSIONS = """
     WHERE entry_id = %s::uuid AND session_id IS NOT NULL
 """
 _KEEP_SPAN = """
-    INSERT INTO jt_memo.erased_spans (host_message_id, occurred_at, role, span)
-    SELECT host_message_id, occurred_at, role, %s FROM jt_memo.messages WHERE id = %s AND host_message_id IS NOT NULL
+    INSERT INTO jt_memo.erased_spans (host_message_id, occurred_at, role, span, owner)
+    SELECT host_message_id, occurred_at, role, %s, owner FROM jt_memo.messages
+    WHERE id = %s AND host_message_id IS NOT NULL
 """
 # The messages of its sessions and its scope. Another entry with the same statement is pointed out instead.
 _NEARBY = """
@@ -83,6 +85,8 @@ def erased_spans(connection: Connection) -> dict[tuple[Any, ...], list[Span]]:
 
 def erase(store: Store, actor: Actor, entry_id: str, reason: str | None) -> Erased:
     with store.database.connection() as connection:
+        advice = f"Ask them to erase {entry_id[:8]}; `jth memo forget` keeps it from agents meanwhile."
+        roles.require_administrator(connection, "erase, since that rewrites history", advice)
         with stamped_transaction(connection) as now:
             connection.execute("SET LOCAL statement_timeout = 0")
             [entry] = connection.execute(

@@ -194,10 +194,12 @@ class _Intake:
 
     def _add_sources(self, cited: list[tuple[str, Citation]]) -> None:
         session_id = self._header.actor.session_id
+        # Members cannot share a message's row, even if both cite the same file.
+        owner = self._connection.info.user if self._connection.is_member else ""
         messages, sources = [], []
         for entry_id, (purpose, message, start, end, span) in cited:
             identity = f"{session_id}\n{message.id}\n{message.occurred_at}\n{message.text}"
-            message_id = str(uuid.uuid5(NAMESPACE, identity))
+            message_id = str(uuid.uuid5(NAMESPACE, owner + identity))
             messages.append(
                 {"role": message.role, "text": message.text, "occurred_at": message.occurred_at}
                 | {"id": message_id, "host_message_id": message.id, "session_id": session_id}

@@ -98,8 +98,8 @@ _RULES = (
         "trusted entries with no source in the role that their basis needs",
         _RESTORE,
         """SELECT id FROM jt_memo.entries e WHERE initial_status <> 'candidate' AND erased_at IS NULL AND NOT EXISTS (
-            SELECT FROM jt_memo.declaration_sources s JOIN jt_memo.messages m ON m.id = s.message_id
-            WHERE s.entry_id = e.id AND m.role = CASE e.basis WHEN 'tool_observation' THEN 'tool' ELSE 'user' END)""",
+            SELECT FROM jt_memo.quotes s
+            WHERE s.entry_id = e.id AND s.role = CASE e.basis WHEN 'tool_observation' THEN 'tool' ELSE 'user' END)""",
     ),
     _Rule(
         "quotes",
@@ -160,8 +160,8 @@ _RULES = (
         LEFT JOIN LATERAL (
             SELECT * FROM jt_memo.scope_totals WHERE scope_id = s.id ORDER BY recorded_at DESC LIMIT 1
         ) t ON true,
-        LATERAL (SELECT count(*) FILTER (WHERE erased_at IS NULL) AS entries, max(number) AS last_number
-            FROM jt_memo.entries WHERE scope_id = s.id) e
+        LATERAL (SELECT count(*) AS entries, max(number) AS last_number
+            FROM jt_memo.entries WHERE scope_id = s.id AND erased_at IS NULL) e
         WHERE coalesce(t.entries, 0) <> e.entries OR (e.entries > 0 AND t.last_number < e.last_number)
             OR coalesce(t.length, 0)
                 <> (SELECT coalesce(sum(weight::float8), 0) FROM jt_memo.postings WHERE scope_id = s.id)""",

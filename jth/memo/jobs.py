@@ -15,8 +15,13 @@ _RECENT = 20
 _JOBS = """
     SELECT j.id::text, j.status, cardinality(j.entry_ids), j.attempts, j.error, j.failure_history,
         j.index_receipt_id::text, r.kind, s.diagnostic, j.created_at
-    FROM jt_memo.jobs j JOIN jt_memo.submissions s USING (id)
+    FROM jt_memo.jobs j LEFT JOIN jt_memo.submissions s USING (id)
     LEFT JOIN jt_memo.index_receipts r ON r.id = j.index_receipt_id
+"""
+_ENQUEUE = """
+    INSERT INTO jt_memo.jobs (id, status, embedder_key, entry_ids, scope_ids)
+    SELECT %(id)s::uuid, 'queued', %(embedder_key)s, %(entry_ids)s::uuid[],
+        ARRAY(SELECT DISTINCT scope_id FROM jt_memo.entries WHERE id = ANY(%(entry_ids)s::uuid[]))
 """
 _END_ATTEMPT = """
     UPDATE jt_memo.jobs SET status = %(status)s, attempts = attempts - %(refund)s, error = %(error)s::text,
@@ -28,19 +33,21 @@ _END_ATTEMPT = """
 # A job may move to the present embedder only if it was made under this same settings file.
 _REQUEUE = """
     UPDATE jt_memo.jobs j SET status = 'queued', attempts = 0, run_after = now(), embedder_key = %(embedder)s
-    FROM jt_memo.submissions s
-    WHERE s.id = j.id AND (%(id)s::uuid IS NULL OR j.id = %(id)s::uuid) AND j.status <> 'complete'
+    WHERE (%(id)s::uuid IS NULL OR j.id = %(id)s::uuid) AND j.status <> 'complete'
         AND j.status IN ('failed', 'partial') AND j.embedder_key IS NOT NULL
-        AND (j.embedder_key = %(embedder)s OR s.settings_key = %(settings)s)
+        AND (j.embedder_key = %(embedder)s
+            OR j.id IN (SELECT id FROM jt_memo.submissions WHERE settings_key = %(settings)s))
     RETURNING j.id::text
 """
 
 
 def enqueue(connection: Connection, submission_id: str, entry_ids: list[str], embedder_key: str | None) -> None:
-    job = {"id": submission_id, "status": "queued", "entry_ids": entry_ids, "embedder_key": embedder_key}
-    if not (entry_ids and embedder_key):
-        job |= {"status": "complete", "entry_ids": [], "index_receipt_id": add_receipt(connection, None, 0)}
-    insert(connection, "jobs", [job])
+    job = {"id": submission_id, "entry_ids": entry_ids, "embedder_key": embedder_key}
+    if entry_ids and embedder_key:
+        connection.execute(_ENQUEUE, job)
+    else:
+        done = {"status": "complete", "entry_ids": [], "index_receipt_id": add_receipt(connection, None, 0)}
+        insert(connection, "jobs", [job | done])
 
 
 def lock_of(family: int, job_id: str) -> list[int]:

@@ -3,8 +3,9 @@
 import msgspec
 
 from jth import bindings, files
+from jth.db import members, roles
 from jth.db.connection import Connection, insert, scalar
-from jth.errors import InputError, NotFoundError
+from jth.errors import AccessError, InputError, NotFoundError
 from jth.memo import counters, ids
 from jth.memo.evidence import Origin
 from jth.memo.store import Store
@@ -49,18 +50,31 @@ def free_name(connection: Connection, name: str, salt: str) -> str:
 
 def register(connection: Connection, project: str, businesses: list[str], origins: list[str]) -> list[str]:
     """Record a project, and return all of its businesses. Its first origin is the checkout's own."""
-    known: list[str] = scalar(
-        connection,
-        "INSERT INTO jt_memo.projects AS p (id, business_ids) VALUES (%s, %s) ON CONFLICT (id) DO UPDATE"
-        " SET business_ids = ARRAY(SELECT DISTINCT unnest(p.business_ids || excluded.business_ids) ORDER BY 1)"
-        " RETURNING business_ids",
-        [project, sorted(set(businesses))],
-    )
+    if connection.is_member and not scalar(connection, "SELECT jt_memo.has_all_projects()"):
+        known = _as_given(connection, project, businesses)
+    else:
+        known = members.link_project(connection, project, businesses)
     own = [origin for place, origin in enumerate(origins) if place == 0 or origin.startswith("folder:")]
     connection.execute("DELETE FROM jt_memo.project_origins WHERE origin = ANY(%s)", [own])
     rows = [{"origin": origin, "project_id": project} for origin in origins]
     insert(connection, "project_origins", rows, skip_known=True)
     return known
+
+
+def _as_given(connection: Connection, project: str, businesses: list[str]) -> list[str]:
+    """A member's project and its businesses are the administrator's choice."""
+    given: dict[str, list[str]] = dict(connection.execute("SELECT id, business_ids FROM jt_memo.projects").fetchall())
+    if project not in given:
+        raise AccessError(
+            f"{project!r} is not among your projects ({', '.join(sorted(given)) or 'none'}). Choose one with "
+            "--project, or ask the administrator to add it with `jth db member add`."
+        )
+    if unlinked := set(businesses) - set(given[project]):
+        raise AccessError(
+            f"Only the administrator can link {project!r} to the business {min(unlinked)!r}, with "
+            "`jth db member add --business`."
+        )
+    return given[project]
 
 
 def every(store: Store) -> list[Project]:
@@ -78,6 +92,7 @@ def rename(store: Store, old: str, new: str) -> Project:
     """Relabel a project everywhere. Its entries keep their ids, times and history."""
     new = ids.checked_name(new, "project")
     with store.database.writing() as (connection, _):
+        roles.require_administrator(connection, "rename a project")
         names = {row.id for row in connection.execute(_PROJECTS)}
         if old not in names:
             raise NotFoundError(f"There is no project {old!r}. `jth project list` shows them.")
@@ -88,7 +103,7 @@ def rename(store: Store, old: str, new: str) -> Project:
         parameters = {"old": old, "new": new}
         connection.execute("SET LOCAL statement_timeout = 0")
         connection.execute("UPDATE jt_memo.projects SET id = %(new)s WHERE id = %(old)s", parameters)
-        for table in ("jt_memo.scopes", "jt_memo.entries"):
+        for table in ("jt_memo.scopes", "jt_memo.entries", "jt_memo.members"):
             connection.execute(
                 f"UPDATE {table} SET project_ids = ARRAY(SELECT name FROM"
                 ' unnest(array_replace(project_ids, %(old)s, %(new)s)) name ORDER BY name COLLATE "C")'

@@ -33,11 +33,10 @@ _ENTRY = f"""
     FROM jt_memo.entry_states_at(%(moment)s) s WHERE s.id = %(id)s::uuid
 """
 _SOURCES = """
-    SELECT m.role, s.purpose, s.quote, s.quote_start, m.text, m.occurred_at, m.session_id,
-        CASE m.role WHEN 'document' THEN m.host_message_id END AS location,
-        CASE m.role WHEN 'document' THEN left(encode(sha256(convert_to(m.text, 'UTF8')), 'hex'), 16) END AS fingerprint
-    FROM jt_memo.declaration_sources s JOIN jt_memo.messages m ON m.id = s.message_id
-    WHERE s.entry_id = %(id)s::uuid AND s.recorded_at <= %(moment)s ORDER BY s.id LIMIT %(limit)s
+    SELECT role, purpose, quote, quote_start, text, occurred_at, session_id,
+        CASE role WHEN 'document' THEN host_message_id END AS location,
+        CASE role WHEN 'document' THEN left(encode(sha256(convert_to(text, 'UTF8')), 'hex'), 16) END AS fingerprint
+    FROM jt_memo.quotes WHERE entry_id = %(id)s::uuid AND recorded_at <= %(moment)s ORDER BY id LIMIT %(limit)s
 """
 _RELATIONS = """
     SELECT r.kind, r.entry_id::text, r.target_id::text, r.recorded_at, (

@@ -3,6 +3,7 @@
 import uuid
 from datetime import datetime
 
+from jth.db import roles
 from jth.db.connection import Connection, stamped_transaction
 from jth.errors import InputError
 from jth.memo import intake, integrity, jobs
@@ -16,10 +17,11 @@ _COVERED = """
     (e.scope_id = ANY(%(scopes)s::int[]) AND e.number <> ALL(%(outsiders)s::bigint[])
         OR e.submission_id IN (SELECT id FROM jt_memo.submissions WHERE settings_key = %(settings)s))
 """
-# Unfinished jobs move along, so that none stays behind waiting for an embedder that is gone.
+# One's own unfinished jobs move along, so that none stays behind waiting for an embedder that is gone.
 _ADOPT = f"""
     UPDATE jt_memo.jobs j SET embedder_key = %(embedder)s, attempts = 0, run_after = now(), status = 'queued'
     WHERE status <> 'complete' AND embedder_key IS NOT NULL
+        AND (owner = current_user OR NOT %(is_member)s AND owner NOT IN (SELECT role FROM jt_memo.members))
         AND (embedder_key <> %(embedder)s OR status IN ('failed', 'partial'))
         AND NOT EXISTS (SELECT FROM jt_memo.entries e WHERE e.id = ANY(j.entry_ids) AND NOT {_COVERED})
     RETURNING cardinality(entry_ids)
@@ -45,7 +47,7 @@ def queue(store: Store, selection: Selection, actor: Actor, *, with_own: bool) -
         parameters = resolve(connection, selection, Visibility()).parameters(
             settings=store.settings_key if with_own else "", embedder=store.embedder_key, space=space and space.id
         )
-        adopted = sum(row[0] for row in connection.execute(_ADOPT, parameters))
+        adopted = sum(row[0] for row in connection.execute(_ADOPT, parameters | {"is_member": connection.is_member}))
         entry_ids = [row.id for row in connection.execute(_WITHOUT_VECTOR, parameters)]
     with store.database.writing() as (connection, now):
         enqueue(store, connection, now, actor, entry_ids)
@@ -62,6 +64,7 @@ def enqueue(store: Store, connection: Connection, now: datetime, actor: Actor, e
 def rebuild(store: Store) -> None:
     """Make every projection again from the entries and their history, and drop damaged vectors."""
     with store.database.connection() as connection:
+        roles.require_administrator(connection, "rebuild the indexes", "`jth memo reindex` adds missing vectors.")
         with stamped_transaction(connection):
             connection.execute("SET LOCAL statement_timeout = 0")
             damage = f"{integrity.DAMAGED_VECTOR} OR {integrity.WRONG_WIDTH} OR {integrity.MISFILED_VECTOR}"

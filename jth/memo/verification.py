@@ -29,7 +29,7 @@ _RECORD = """
     WITH run AS (
         SELECT *, (
             SELECT id FROM jt_memo.verifications v WHERE v.entry_id = given.entry_id AND worktree = %(folder)s
-                AND branch IS NOT DISTINCT FROM %(branch)s::text ORDER BY id DESC LIMIT 1
+                AND branch IS NOT DISTINCT FROM %(branch)s::text AND owner = current_user ORDER BY id DESC LIMIT 1
         ) AS latest
         FROM unnest(%(ids)s::uuid[], %(outcomes)s::text[], %(details)s::text[]) given (entry_id, outcome, detail)
         WHERE (SELECT erased_at IS NULL FROM jt_memo.entries WHERE id = entry_id)

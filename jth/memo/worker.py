@@ -12,6 +12,7 @@ from typing import Any
 from pgvector import HalfVector
 from psycopg.errors import DiskFull, OutOfMemory
 
+from jth.db import locks
 from jth.db.connection import Connection, scalar, stamped_transaction
 from jth.embedding.base import Embedder, Vector
 from jth.embedding.calibration import measure_unrelated
@@ -93,16 +94,10 @@ class Worker:
         """Run one job, and return its size; 0 if there is none to take."""
         for (job_id,) in connection.execute(_DUE, self._parameters).fetchall():
             self._await_provider(embedder)
-            lock = jobs.lock_of(_JOB_LOCKS, job_id)
-            if not scalar(connection, "SELECT pg_try_advisory_lock(%s::int, %s::int)", lock):
-                continue
-            try:
-                if job := connection.execute(_CLAIM, self._parameters | {"id": job_id}).fetchone():
+            with locks.holding(connection, *jobs.lock_of(_JOB_LOCKS, job_id)) as is_held:
+                if is_held and (job := connection.execute(_CLAIM, self._parameters | {"id": job_id}).fetchone()):
                     _Attempt(connection, embedder, job).run()
                     return max(len(job.entry_ids), 1)
-            finally:
-                if not connection.closed:
-                    connection.execute("SELECT pg_advisory_unlock(%s::int, %s::int)", lock)
         return 0
 
     def _await_provider(self, embedder: Embedder) -> None:

@@ -18,28 +18,7 @@ INDEXED_TEXT = """
     FROM jt_memo.entries e WHERE e.erased_at IS NULL
 """
 
-# An entry's visibility can change only at these moments, so asking the definition at each gives its spans.
-DERIVED_SPANS = """
-    SELECT e.number AS entry_number, hidden.reason, step.since, step.until, e.scope_id
-    FROM jt_memo.entries e,
-    LATERAL (
-        SELECT moment AS since, lead(moment, 1, 'infinity') OVER (ORDER BY moment) AS until
-        FROM (
-            SELECT unnest(ARRAY[e.received_at, e.valid_from, e.valid_until])
-            UNION SELECT recorded_at FROM jt_memo.entry_actions WHERE entry_id = e.id
-            UNION SELECT recorded_at FROM jt_memo.entry_relations WHERE target_id = e.id AND kind = 'correction'
-        ) moments (moment)
-        WHERE moment >= e.received_at
-    ) step,
-    LATERAL (SELECT * FROM jt_memo.standings_at(step.since) s WHERE s.id = e.id OFFSET 0) standing,
-    LATERAL (VALUES
-        ('history', standing.timing <> 'current'),
-        ('candidate', standing.claim_status = 'candidate'),
-        ('rejected', standing.claim_status = 'rejected'),
-        ('archived', standing.archived)
-    ) hidden (reason, applies)
-    WHERE hidden.applies
-"""
+DERIVED_SPANS = "SELECT entry_number, reason, since, until, scope_id FROM jt_memo.derived_spans()"
 
 _ADD_TOTALS = """
     INSERT INTO jt_memo.scope_totals (scope_id, recorded_at, entries, length, last_number)
@@ -91,12 +70,7 @@ def unpost(connection: Connection, entry_ids: list[str], now: datetime) -> None:
 
 def refresh_visibility(connection: Connection, entry_ids: list[str]) -> None:
     if entry_ids:
-        connection.execute(
-            "DELETE FROM jt_memo.hidden_spans WHERE entry_number = ANY(ARRAY("
-            "SELECT number FROM jt_memo.entries WHERE id = ANY(%s::uuid[])))",
-            [entry_ids],
-        )
-        connection.execute(f"INSERT INTO jt_memo.hidden_spans {DERIVED_SPANS} AND e.id = ANY(%s::uuid[])", [entry_ids])
+        connection.execute("SELECT jt_memo.refresh_visibility(%s::uuid[])", [entry_ids])
 
 
 def settle(connection: Connection, more_tables: tuple[str, ...] = ()) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import psycopg
 from pgvector import HalfVector
 
+from jth.db import locks
 from jth.db.connection import Connection, no_time_limit, scalar
 from jth.embedding.base import Vector, same_model
 from jth.search.selection import HIDDEN, Window
@@ -60,7 +61,7 @@ _BY_INDEX = """
     )
 """
 _UNINDEXED = f"""
-    SELECT {_INDEX_NAME} AS name, t.space_id, t.scope_id, s.dimensions
+    SELECT {_INDEX_NAME} AS name, t.space_id, t.scope_id
     FROM jt_memo.vector_totals t JOIN jt_memo.embedding_spaces s ON s.id = t.space_id
     WHERE t.vectors >= %s AND s.dimensions <= {_MAX_INDEXED_WIDTH} AND NOT {_IS_INDEXED}
 """
@@ -113,20 +114,19 @@ def index_large_scopes(connection: Connection) -> None:
     """Give each scope that has grown large an HNSW index of its own. Searches and writes go on meanwhile."""
     if not connection.execute(_UNINDEXED, [INDEXED_FROM]).fetchone():
         return
-    if not scalar(connection, "SELECT pg_try_advisory_lock(%s)", [_INDEXING_LOCK]):
-        return
     try:
-        with no_time_limit(connection):
-            for name, space, scope, width in connection.execute(_UNINDEXED, [INDEXED_FROM]).fetchall():
-                connection.execute(f"DROP INDEX CONCURRENTLY IF EXISTS jt_memo.{name}")  # left by a build that died
-                connection.execute(
-                    f"CREATE INDEX CONCURRENTLY {name} ON jt_memo.embeddings"
-                    f" USING hnsw ((vector::halfvec({width})) halfvec_ip_ops) WITH (ef_construction = 100)"
-                    f" WHERE space_id = {space} AND scope_id = {scope}"
-                )
-            connection.execute("ANALYZE jt_memo.embeddings")
+        with locks.holding(connection, _INDEXING_LOCK) as is_held, no_time_limit(connection):
+            for name, space, scope in connection.execute(_UNINDEXED, [INDEXED_FROM]).fetchall() if is_held else ():
+                _build_index(connection, name, space, scope)
     except (psycopg.errors.InsufficientPrivilege, psycopg.DataError) as error:
         log.info("A large scope is scanned instead of indexed: %s", error)
-    finally:
-        if not connection.closed:
-            connection.execute("SELECT pg_advisory_unlock(%s)", [_INDEXING_LOCK])
+
+
+def _build_index(connection: Connection, name: str, space: int, scope: int) -> None:
+    if connection.is_member:  # who does not own the table. New vectors wait for this build.
+        connection.execute("SELECT jt_memo.index_scope(%s, %s)", [space, scope])
+        return
+    connection.execute(f"DROP INDEX CONCURRENTLY IF EXISTS jt_memo.{name}")  # left by a build that died
+    definition = scalar(connection, "SELECT jt_memo.index_definition(%s, %s)", [space, scope])
+    connection.execute(f"CREATE INDEX CONCURRENTLY {definition}")
+    connection.execute("ANALYZE jt_memo.embeddings")

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Text
 
-from jth.db.tables import Time, column, table
+from jth.db.tables.columns import Time, column, role, table
 
 table(
     "counters",
@@ -12,10 +12,12 @@ table(
     column("name", Text, "What is counted.", primary_key=True),
     column("subject", Text, "The hook event or the entry's id that it is counted for, if any.", primary_key=True),
     column("value", BigInteger, "The sum."),
+    role("owner", "The database role that it is counted for.", primary_key=True),
 )
 table(
     "counted_batches",
     "The last batch that each local journal added to the counters, so that none is added twice.",
     column("journal", Text, "A digest of the journal's machine and path.", primary_key=True),
     column("batch", Text, "The batch's name."),
+    role("owner", "The database role that added it.", primary_key=True),
 )
