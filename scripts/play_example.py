@@ -21,14 +21,27 @@ def hook(remark: str, **event: str) -> None:
     print(output["hookSpecificOutput"]["additionalContext"] if output else "(no output)", flush=True)
 
 
+def records() -> list[dict]:
+    return [json.loads(line)["payload"] for line in TRANSCRIPT.read_text().splitlines()]
+
+
+def stop_event() -> dict[str, str]:
+    meta, *_, last = records()
+    return {
+        "hook_event_name": "Stop",
+        "session_id": meta["id"],
+        "turn_id": last["turn_id"],
+        "transcript_path": str(TRANSCRIPT),
+        "last_assistant_message": last["item"]["content"][0]["text"],
+    }
+
+
 def main() -> None:
-    meta, *records = (json.loads(line)["payload"] for line in TRANSCRIPT.read_text().splitlines())
-    said, reply = (records[index]["item"]["content"][0]["text"] for index in (0, -1))
+    said, reply = (records()[index]["item"]["content"][0]["text"] for index in (1, -1))
     with scratch_project("shop"):
         show("Connect a project. The first time, this downloads a 220 MB model.", "init", "--yes", "--host", "codex")
         print(f"\n# In a Codex session, the person says:\n{said}\n\n# The agent runs the tests, and replies:\n{reply}")
-        stop = {"session_id": meta["id"], "turn_id": records[-1]["turn_id"], "transcript_path": str(TRANSCRIPT)}
-        hook("Codex runs the Stop hook.", hook_event_name="Stop", last_assistant_message=reply, **stop)
+        hook("Codex runs the Stop hook.", **stop_event())
         show("Storing and embedding happen in the background; this waits for them.", "memo", "work")
         show("Nobody said the third item, so it is held for review.", "memo", "list", "--candidates")
         show("Search by meaning,", "memo", "search", "which package manager?")
