@@ -228,7 +228,10 @@ class Verdict(Struct):
 
 
 class Verdicts(Results[Verdict], kw_only=True):
+    """`counts` cover every entry. `more` says that some which have no check are not in `results`."""
+
     counts: dict[str, int]
+    more: bool
 
 
 class Proposal(Struct):

@@ -11,6 +11,7 @@ import pytest
 
 from jth import InputError, Statement
 from jth.hosts.codex.install import UNLESS_IT_SUCCEEDED
+from jth.memo import verification
 from jth.search import frames
 from rig.conversation import Conversation, block, item
 from rig.world import JTH, contents
@@ -167,6 +168,16 @@ def test_a_renamed_file_makes_its_memory_stale_in_that_worktree_only(world, memo
         world.jth("memo", "search", "tax", cwd=folder)["results"][0]["stale"] for folder in (world.project, worktree)
     ] == [True, False]
     assert memory.digest().days[0].counts == {"learned": 1, "corrected": 0, "used": 0, "stale": 1}
+
+
+def test_verify_counts_every_entry_but_lists_few_that_have_no_check(memory, monkeypatch):
+    monkeypatch.setattr(verification, "_MAX_LISTED_WITHOUT_CHECK", 2)
+    memory.remember_many(Statement(text) for text in ("Be brief.", "Be kind."))
+    assert not memory.verify().more
+    memory.remember_many(Statement(text) for text in ("Be exact.", "The file gone.txt exists."))
+    verdicts = memory.verify()
+    assert contents(verdicts) == ["Be brief.", "Be kind.", "The file gone.txt exists."]
+    assert (verdicts.more, verdicts.counts) == (True, {"passed": 0, "broken": 0, "violated": 1, "uncheckable": 3})
 
 
 def test_verify_over_10000_entries_reads_each_file_once(memory, monkeypatch):

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from jth import repository
-from jth.db.connection import Connection
+from jth.db.connection import Connection, scalar
 from jth.memo.checks import Check, Checker, Outcome
 from jth.memo.drafts import Place
 from jth.records import Summary, Verdict, Verdicts
@@ -19,11 +19,15 @@ from jth.text import cut
 # How long the checks for one hook or search may take. What is left after that goes unmarked.
 _HURRY_SECONDS = 0.1
 _SEVERITY = ("passed", "broken", "violated")
+_MAX_LISTED_WITHOUT_CHECK = 1_000
 
+_ENTRY = "SELECT number, id::text, left(content, 401) AS content, checks, project_ids FROM jt_memo.entries"
+_SHOWN = f"scope_id = ANY(%(scopes)s::int[]) AND number NOT IN ({HIDDEN})"
 _ENTRIES = f"""
-    SELECT id::text, content, checks, project_ids FROM jt_memo.entries
-    WHERE scope_id = ANY(%(scopes)s::int[]) AND number NOT IN ({HIDDEN}) AND (checks <> '[]' OR %(all)s) ORDER BY number
+    ({_ENTRY} WHERE {_SHOWN} AND checks <> '[]')
+    UNION ALL ({_ENTRY} WHERE {_SHOWN} AND checks = '[]' ORDER BY number LIMIT %(without_check)s::int) ORDER BY number
 """
+_WITHOUT_CHECK = f"SELECT count(*) FROM jt_memo.entries WHERE {_SHOWN} AND checks = '[]'"
 # A run with the same outcome as the last one updates that row, so the table grows only with changes.
 _RECORD = """
     WITH run AS (
@@ -52,15 +56,18 @@ def verify(
     *,
     checked_only: bool = False,
 ) -> Verdicts:
-    """Check one entry, or all that the window shows."""
+    """Check one entry, or all that the window shows. Most have no check, and of those only the first are listed."""
+    unlisted = 0
     if entry_id:
-        query = "SELECT id::text, content, checks, project_ids FROM jt_memo.entries WHERE id = %s::uuid"
-        entries = connection.execute(query, [entry_id]).fetchall()
+        entries = connection.execute(f"{_ENTRY} WHERE id = %s::uuid", [entry_id]).fetchall()
     else:
-        entries = connection.execute(_ENTRIES, window.parameters(all=not checked_only)).fetchall()
+        limit = 0 if checked_only else _MAX_LISTED_WITHOUT_CHECK
+        entries = connection.execute(_ENTRIES, window.parameters(without_check=limit)).fetchall()
+        if not checked_only:
+            unlisted = max(scalar(connection, _WITHOUT_CHECK, window.parameters()) - limit, 0)
     outcomes = _run(Checker(place), [entry for entry in entries if _belongs(entry, project)])
     record(connection, place, outcomes)
-    verdicts = Verdicts(results=[], counts=dict.fromkeys((*_SEVERITY, "uncheckable"), 0))
+    verdicts = Verdicts(results=[], counts=dict.fromkeys(_SEVERITY, 0) | {"uncheckable": unlisted}, more=unlisted > 0)
     for entry in entries:
         outcome = outcomes.get(entry.id) or Outcome(
             "uncheckable", "it belongs to another project" if entry.checks else ""
