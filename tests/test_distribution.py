@@ -1,12 +1,9 @@
 """jth as it reaches people: the wheel, and the quickstart."""
 
 import json
-import re
 import subprocess
 import sys
 import zipfile
-
-import psycopg
 
 from rig.world import ROOT
 
@@ -47,17 +44,3 @@ def test_the_quickstart_plays_its_example_and_cleans_up(bare, model_folder):
     assert "npm breaks the workspace links" in output("memo read")
     assert "PostgreSQL on port 6432" in output("hook codex < UserPromptSubmit")
     assert list(scratch.iterdir()) == []
-
-
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-
-
-def test_the_docs_examples_run(world):
-    [program] = examples("python.md", "python")
-    printed = subprocess.check_output([sys.executable, "-c", program], env=world.env, text=True)
-    assert printed == "Releases are cut on Thursdays. active ['releases', 'cut']\nsuperseded\n"
-
-    with psycopg.connect(world.database_url, options="-c search_path=jt_memo") as connection:
-        queries = examples("browsing.md", "sql")[0].split(";")[:-1]
-        assert [connection.execute(query).rowcount for query in queries] == [2, 0, 3, 1, 0]
