@@ -4,7 +4,6 @@ import os
 
 from jth import bindings, files
 from jth.errors import InputError
-from jth.version import __version__
 
 PATH_VARIABLES = ("JTH_DATA_DIR", "JTH_PG_DATA_DIR", "JTH_PG_BIN_DIR")
 VARIABLES = (
@@ -46,7 +45,9 @@ class Profile:
 
     def fingerprint(self) -> str:
         """Changes with the settings, and with each installation of jth."""
-        installation = (__version__, __file__, os.stat(__file__).st_mtime_ns)
+        # Not the mtime: uv links an unchanged file from its cache, with the time that it had in the last release.
+        # Nor the version, which an MCP server that outlives an upgrade has wrong.
+        installation = (__file__, os.lstat(__file__).st_ctime_ns)
         content = files.read(self.settings_file)
         overrides = sorted(pair for pair in self.overrides.items() if not _is_saved(content or b"", *pair))
         return files.digest(installation, self.settings_file, content, overrides)

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -19,9 +20,10 @@ from jth import DatabaseError, files, settings
 from jth.db import cluster, migrate, schema
 from jth.db.connection import connect
 from jth.imports.export import TABLES
+from jth.resident import client
 from rig.conversation import Conversation, block, item
 from rig.provider import Provider
-from rig.world import ROOT, World, contents
+from rig.world import ROOT, World, contents, eventually
 
 RELEASES = sorted((ROOT / "tests/data/releases").iterdir())
 every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
@@ -228,6 +230,21 @@ def test_a_cluster_keeps_its_binaries_when_the_package_goes_or_moves_to_another_
     memory = bare.memory()
     memory.remember("Releases are cut on Tuesdays.")
     assert contents(memory.recall("releases")) == ["Releases are cut on Tuesdays."]
+
+
+def test_an_upgrade_that_links_unchanged_files_still_replaces_the_resident_process(world):
+    cache = shutil.copytree(ROOT / "jth", world.root / "cache")
+    site = world.root / "site"
+
+    def install_and_use():
+        shutil.rmtree(site, ignore_errors=True)
+        shutil.copytree(cache, site / "jth", copy_function=os.link)
+        world.jth("memo", "list", PYTHONPATH=str(site))
+        return set(Path(client.socket_folder(world.profile)).glob("*.sock"))
+
+    [earlier] = install_and_use()
+    assert install_and_use() - {earlier}
+    eventually(lambda: not earlier.exists())
 
 
 def test_the_kept_binaries_are_named_after_the_pinned_package():
