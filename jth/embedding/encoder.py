@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,13 @@ from safetensors import safe_open
 from sentencepiece import SentencePieceProcessor
 
 from jth.embedding.base import Vector
+from jth.embedding.threads import single_threaded_blas
 
 Array = NDArray[np.float32]
 
 _MAX_TOKENS = 512
-_TOKENS_PER_PASS = 512
+_TOKENS_PER_PASS = 256
+_THREADS = min(os.cpu_count() or 1, 4)
 _START, _END, _UNKNOWN = 0, 2, 3
 _FIRST_POSITION = 2
 _WORDS = "embeddings.word_embeddings.weight"
@@ -43,7 +46,10 @@ class Encoder:
                 self._weights[name] = np.ascontiguousarray(self._weights[name].T)
 
     def encode(self, texts: Sequence[str]) -> list[Vector]:
-        return [vector for batch in self._batches(texts) for vector in self._forward(batch).tolist()]
+        batches = list(self._batches(texts))
+        with single_threaded_blas(), ThreadPoolExecutor(_THREADS, "encoder") as pool:
+            passes = map(self._forward, batches) if len(batches) < 2 else pool.map(self._forward, batches)
+            return [vector for vectors in passes for vector in vectors.tolist()]
 
     def _batches(self, texts: Sequence[str]) -> Iterator[list[list[int]]]:
         batch: list[list[int]] = []
@@ -90,24 +96,39 @@ class Encoder:
         query, key, value = (
             rows.reshape(len(rows), self._heads, -1).swapaxes(0, 1) for rows in (queries, keys, values)
         )
-        scores = query @ key.swapaxes(1, 2) / math.sqrt(key.shape[2])
-        shares = np.exp(scores - scores.max(axis=2, keepdims=True))
+        shares = query / math.sqrt(key.shape[2]) @ key.swapaxes(1, 2)
+        shares -= shares.max(axis=2, keepdims=True)
+        np.exp(shares, out=shares)
         mixed: Array = shares @ value / shares.sum(axis=2, keepdims=True)
         return mixed.swapaxes(0, 1).reshape(queries.shape)
 
     def _add(self, state: Array, update: Array, name: str) -> Array:
-        return self._normalise(state + self._linear(update, f"{name}.dense"), name)
+        total = self._linear(update, f"{name}.dense")
+        total += state
+        return self._normalise(total, name)
 
     def _linear(self, rows: Array, name: str) -> Array:
-        return rows @ self._weights[f"{name}.weight"] + self._weights[f"{name}.bias"]
+        result = rows @ self._weights[f"{name}.weight"]
+        result += self._weights[f"{name}.bias"]
+        return result
 
     def _normalise(self, rows: Array, name: str) -> Array:
-        centred = rows - rows.mean(axis=1, keepdims=True)
-        scaled: Array = centred / np.sqrt((centred * centred).mean(axis=1, keepdims=True) + self._epsilon)
-        return scaled * self._weights[f"{name}.LayerNorm.weight"] + self._weights[f"{name}.LayerNorm.bias"]
+        """In place."""
+        rows -= rows.mean(axis=1, keepdims=True)
+        rows /= np.sqrt(np.vecdot(rows, rows)[:, None] / rows.shape[1] + self._epsilon)
+        rows *= self._weights[f"{name}.LayerNorm.weight"]
+        rows += self._weights[f"{name}.LayerNorm.bias"]
+        return rows
 
 
 def _gelu(rows: Array) -> Array:
-    """The tanh form, since numpy has no erf."""
-    result: Array = 0.5 * rows * (1 + np.tanh(0.7978845608 * rows * (1 + 0.044715 * rows * rows)))
+    """0.5 x (1 + tanh(√(2/π) (x + 0.044715 x³))), since numpy has no erf. In one array, which halves its time."""
+    result = rows * rows
+    result *= 0.7978845608 * 0.044715
+    result += 0.7978845608
+    result *= rows
+    np.tanh(result, out=result)
+    result += 1
+    result *= rows
+    result *= 0.5
     return result
