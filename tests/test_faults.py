@@ -36,7 +36,7 @@ DAMAGE = {
     "a job failed for another's fault": lambda world, _: tamper(
         world, "UPDATE jt_memo.jobs SET status = 'failed', index_receipt_id = NULL, error = 'DiskFull'"
     ),
-    "memo doctor": lambda world, _: tamper(world, "DELETE FROM jt_memo.postings"),
+    "memo doctor": lambda world, _: tamper(world, "DELETE FROM jt_memo.posting_runs"),
     "in the log": lambda world, _: (world.data_dir / "logs" / "jth.log.1").write_text(
         "Traceback (most recent call last):\n  File\nKeyError: 1\n"
     ),

@@ -25,7 +25,7 @@ DAMAGE = {
         SELECT target_id, kind, entry_id, submission_id, origin, recorded_at FROM jt_memo.entry_relations""",
     "hidden_spans": "DELETE FROM jt_memo.hidden_spans",
     "scope_totals": "UPDATE jt_memo.scope_totals SET entries = entries + 1",
-    "postings": "UPDATE jt_memo.postings SET term = 'stray' WHERE term = 'pnpm'",
+    "postings": "UPDATE jt_memo.posting_runs SET term = 'stray' WHERE term = 'pnpm'",
 }
 
 

@@ -128,7 +128,7 @@ def test_a_member_cannot_rewrite_history_or_act_under_another_name(filled):
 
     history = ("entries", "entry_actions", "entry_relations", "declaration_sources", "messages", "publications")
     refused = [
-        *(f"DELETE FROM jt_memo.{table}" for table in (*history, "hidden_spans", "postings", "embeddings", "jobs")),
+        *(f"DELETE FROM jt_memo.{table}" for table in (*history, "hidden_spans", "posting_runs", "embeddings", "jobs")),
         "TRUNCATE jt_memo.entry_actions",
         "UPDATE jt_memo.entries SET content = ''",
         "UPDATE jt_memo.entry_actions SET reason = ''",
@@ -138,7 +138,12 @@ def test_a_member_cannot_rewrite_history_or_act_under_another_name(filled):
         "UPDATE jt_memo.alembic_version SET version_num = '0001'",
         "SELECT setval('jt_memo.entries_number_seq', 1)",
         "INSERT INTO jt_memo.hidden_spans SELECT number, 'history', '-infinity', 'infinity', 1 FROM jt_memo.entries",
-        f"{TURN} INSERT INTO jt_memo.postings SELECT scope_id, 'planted', number, 1, 1 FROM jt_memo.entries",
+        f"{TURN} INSERT INTO jt_memo.posting_runs SELECT scope_id, 'planted', 0, '' FROM jt_memo.entries",
+        *(
+            f"{TURN} SELECT jt_memo.{function}(scope_id, json_build_object("
+            "'planted', encode(jt_memo.packed_posting(number, 1, 1), 'base64'))) FROM jt_memo.entries"
+            for function in ("post", "post_in_turn")
+        ),
         "INSERT INTO jt_memo.projects (id, business_ids) VALUES ('web2', '{bank}')",
         f"INSERT INTO jt_memo.viewers VALUES (current_user, {other})",
         "INSERT INTO jt_memo.scopes (scope, project_ids, business_ids, subject, owner)"

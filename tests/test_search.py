@@ -3,15 +3,18 @@
 import json
 import math
 from collections import Counter
-from datetime import UTC, datetime
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime
 from pathlib import Path
 from statistics import fmean
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from jth import InputError, Statement
 from jth.embedding.base import similarity
 from jth.embedding.encoder import Encoder
+from jth.search.days import named
 from jth.search.terms import entry_weights, query_terms
 from rig.world import contents
 
@@ -66,12 +69,12 @@ def test_scores_equal_a_plain_bm25(memory, filled):
     frequency = Counter(term for weights in documents.values() for term in weights)
 
     def score(weights, query):
-        norm = 0.9 * (0.5 + 0.5 * sum(weights.values()) / mean)
+        norm = 0.5 * (0.5 + 0.5 * sum(weights.values()) / mean)
         idfs = {
             t.text: math.log(1 + (len(CORPUS) - frequency[t.text] + 0.5) / (frequency[t.text] + 0.5))
             for t in query_terms(query)
         }
-        return sum(idf * weights[term] * 1.9 / (weights[term] + norm) for term, idf in idfs.items() if term in weights)
+        return sum(idf * weights[term] * 1.5 / (weights[term] + norm) for term, idf in idfs.items() if term in weights)
 
     query = "which card error do releases have"
     found = memory.search(query, limit=10)
@@ -85,6 +88,54 @@ def test_scores_equal_a_plain_bm25(memory, filled):
 def test_a_quote_and_a_date_are_searched_too(memory):
     memory.remember_many([Statement("They moved.", "off to Lisbon", "2023-05-08T12:00:00Z"), Statement("They stayed.")])
     assert contents(memory.recall("Lisbon")) == contents(memory.recall("May 2023")) == ["They moved."]
+
+
+@pytest.mark.parametrize(
+    ("query", "days"),
+    [
+        ("what broke on 9 October, 2022?", ["2022-10-09"]),
+        ("the Dec 1st,2023 outage, and the 2nd of May 2021", ["2021-05-02", "2023-12-01"]),
+        ("march 3 and Sept. 30", ["2025-09-30", "2026-03-03"]),
+        ("２０２５年３月１２日改了什么，昨天呢", ["2025-03-12", "2026-06-14"]),
+        ("6月15号的 2024/2/29", ["2024-02-29", "2026-06-15"]),
+        ("it may 5 times retry, in March 2023 or on February 30", []),
+        ("2026-01-02 10:00:01 ERROR, 2026-01-03T09:00Z, Jan 4 12:00:00, Jan 5, 2026 8:15", []),
+        ("gpt-4o-2024-08-06 in logs/2024/08/07/a.txt", []),
+        ("2026-01-01, 2026-01-02, 2026-01-03, 2026-01-04", []),
+    ],
+)
+def test_the_days_that_a_query_names(query, days):
+    assert [day.isoformat() for day in named(query, date(2026, 6, 15))] == days
+
+
+def test_a_named_day_lifts_its_entries_and_still_hides_the_hidden(memory):
+    days = {"The cache was cleared.": 3, "The cache was warmed up twice.": 4, "Lunch was late.": 4, "Archived.": 4}
+    statements = [Statement(text, None, f"2023-05-0{day}T23:30") for text, day in days.items()]
+    memory.archive(memory.remember_many(statements).entries[-1].id, reason="noise")
+    assert contents(memory.recall("the cache"))[0] == "The cache was cleared."
+    for find in (memory.recall, memory.search):
+        assert contents(find("the cache on May 4, 2023"))[0] == "The cache was warmed up twice."
+        assert set(contents(find("5月4日 2023年5月4日", limit=2))) == {
+            "The cache was warmed up twice.",
+            "Lunch was late.",
+        }
+        assert "Archived." not in contents(find("2023-05-04", limit=10))
+
+
+def test_long_runs_of_postings_take_more_lose_one_and_keep_the_past(world, memory):
+    first = memory.remember_many([Statement(f"car number {n}") for n in range(250)]).entries
+    before = datetime.now(UTC)
+    for start in (250, 400, 550):
+        memory.remember_many([Statement(f"car number {n}") for n in range(start, start + 150)])
+    memory.erase(first[7].id)
+
+    runs = world.sql("SELECT run, length(packed) / 8 FROM jt_memo.posting_runs WHERE term = 'car' ORDER BY run")
+    assert [tuple(run) for run in runs] == [(0, 150), (1, 249), (2, 300)]
+    assert [contents(memory.recall(f"car {n}", limit=1)) for n in (0, 300, 7)] == [
+        [f"car number {n}"] for n in (0, 300, 699)
+    ]
+    assert contents(memory.recall("car 300", limit=1, as_of=before)) == ["car number 249"]
+    assert memory.doctor().ok
 
 
 def test_selectors_are_a_union_and_a_shared_entry_needs_all_its_projects(world):
@@ -170,6 +221,17 @@ def test_the_forward_pass_matches_sentence_transformers(model_folder):
         assert similarity(batched, encoder.encode([text])[0]) > 0.99999
 
 
+def test_the_model_gives_a_host_program_its_blas_threads_back(model_folder):
+    def threads():
+        return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+
+    encoder = Encoder(model_folder)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as callers:
+        before = threads()
+        list(callers.map(encoder.encode, [CORPUS] * 8))
+        assert threads() == before
+
+
 def test_paraphrases_are_found_and_other_subjects_are_not(world, local_model):
     """On a model-labelled set, in both languages and across them."""
     memories, questions = (
@@ -177,10 +239,14 @@ def test_paraphrases_are_found_and_other_subjects_are_not(world, local_model):
         for name in ("memories.jsonl", "questions.jsonl")
     )
     memory = world.memory()
-    stored = memory.remember_many([Statement(each["text"], each["quote"]) for each in memories]).entries
-    names = {entry.id: each["id"] for entry, each in zip(stored, memories, strict=True)}
+    statements = [Statement(each["text"], each["quote"], each.get("occurred_at"), each["scope"]) for each in memories]
+    names = {
+        entry.id: each["id"] for entry, each in zip(memory.remember_many(statements).entries, memories, strict=True)
+    }
     memory.work()
 
-    found = [(question, {names[hit.id] for hit in memory.search(question["text"])}) for question in questions]
-    assert fmean(bool(hits & {*question["relevant"]}) for question, hits in found if question["relevant"]) >= 0.72
+    found = [
+        (each, {names[hit.id] for hit in memory.search(each["text"], project=each["scope"])}) for each in questions
+    ]
+    assert fmean(bool(hits & {*question["relevant"]}) for question, hits in found if question["relevant"]) >= 0.83
     assert fmean(not hits for question, hits in found if question["id"].startswith("offtopic")) >= 0.75

@@ -71,7 +71,7 @@ def test_it_reads_everything_and_writes_nothing(running):
             "DELETE FROM jt_memo.entries",
             "UPDATE jt_memo.entries SET content = ''",
             "INSERT INTO jt_flow.from_a_later_migration VALUES (1)",
-            "TRUNCATE jt_memo.postings",
+            "TRUNCATE jt_memo.posting_runs",
             "CREATE TABLE public.mine (id int)",
             "CREATE TEMPORARY TABLE mine (id int)",
             "CREATE SCHEMA mine",

@@ -13,9 +13,10 @@ _READING = (
     "REVOKE EXECUTE ON FUNCTION {writers} FROM PUBLIC, {role}",
 )
 # They run with the administrator's rights, and write.
-_WRITERS = "jt_memo.take_turn, jt_memo.refresh_visibility, jt_memo.index_scope, jt_memo.count_vector"
+_MEMBERS_WRITERS = "jt_memo.take_turn, jt_memo.refresh_visibility, jt_memo.index_scope, jt_memo.post_in_turn"
+_WRITERS = f"{_MEMBERS_WRITERS}, jt_memo.count_vector"
 _WRITING = (
-    "GRANT EXECUTE ON FUNCTION jt_memo.take_turn, jt_memo.refresh_visibility, jt_memo.index_scope TO {role}",
+    f"GRANT EXECUTE ON FUNCTION {_MEMBERS_WRITERS} TO {{role}}",
     "GRANT TEMPORARY ON DATABASE {database} TO {role}",  # an import is staged in temporary tables
 )
 # Members may do what a table has a policy for, but set no counter: entries' numbers order history.

@@ -7,7 +7,7 @@ import psycopg
 from jth.errors import DatabaseError, ForeignSchemaError, RevisionError
 
 # Oldest first. Listed here so that opening a connection need not import Alembic; a test keeps it true.
-REVISIONS = ("0001", "0002", "0003")
+REVISIONS = ("0001", "0002", "0003", "0004")
 
 
 def revision(connection: psycopg.Connection[Any]) -> str | None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from jth.embedding.base import PROBE_TEXT, QUERY_SECONDS, Embedded, Vector, same_model
+from jth.embedding.base import PROBE_TEXT, QUERY_SECONDS, Embedded, PendingQuery, Vector, same_model
 from jth.errors import EmbedderDownError, EmbedderError, EmbedderRejectedError
 from jth.masking import MASK, mask
 from jth.settings import EmbeddingSettings
@@ -30,17 +30,13 @@ class _Row(msgspec.Struct):
 
 class _Answer(msgspec.Struct):
     data: list[_Row]
+    # Read apart from the rows, so that an odd one cannot spoil good vectors.
+    usage: msgspec.Raw = msgspec.Raw()
 
 
 class _Usage(msgspec.Struct):
     total_tokens: int | None = None
     prompt_tokens: int | None = None
-
-
-class _Bill(msgspec.Struct):
-    """Read apart from the rows, so that an odd `usage` cannot spoil good vectors."""
-
-    usage: _Usage
 
 
 class _BatchError(Exception):
@@ -64,17 +60,10 @@ class HttpEmbedder:
     def embed(self, texts: Sequence[str]) -> Embedded:
         return self._embed(texts, self.settings.timeout)
 
-    def embed_query(self, query: str) -> tuple[Vector, Vector]:
+    def embed_query(self, query: str) -> PendingQuery:
         # httpx's time-outs are for each read, so only a second thread can keep a deadline for the whole.
-        pending = self._queries.submit(self._embed, [query], min(QUERY_SECONDS, self.settings.timeout))
-        try:
-            probe, (vector,) = pending.result(QUERY_SECONDS)
-        except TimeoutError:
-            pending.cancel()
-            raise EmbedderDownError(f"The embedder did not answer within {QUERY_SECONDS:g} s.") from None
-        if isinstance(vector, EmbedderError):
-            raise vector
-        return probe, vector
+        future = self._queries.submit(self._embed, [query], min(QUERY_SECONDS, self.settings.timeout))
+        return PendingQuery(future, QUERY_SECONDS)
 
     def warm(self) -> None:
         """There is nothing to load, and a provider is only called when there is work."""
@@ -89,7 +78,15 @@ class HttpEmbedder:
         import httpx
 
         key = self.settings.api_key
-        return httpx.Client(headers={"Authorization": f"Bearer {key}"} if key else None)
+        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
+        return httpx.Client(headers=headers)
+
+    @cached_property
+    def _url(self) -> "httpx.URL":
+        import httpx
+
+        root = httpx.URL(self.settings.base_url or "")
+        return root.copy_with(path=root.path.rstrip("/") + "/embeddings")
 
     def _embed(self, texts: Sequence[str], timeout: float) -> Embedded:
         """The probe travels with the texts, since the model behind a name can change at any time."""
@@ -140,9 +137,7 @@ class HttpEmbedder:
         if self._sends_dimensions:
             body["dimensions"] = self.settings.dimensions
         try:
-            root = httpx.URL(self.settings.base_url or "")
-            url = root.copy_with(path=root.path.rstrip("/") + "/embeddings")
-            response = self._client.post(url, json=body, timeout=timeout)
+            response = self._client.post(self._url, content=msgspec.json.encode(body), timeout=timeout)
         except (
             httpx.RequestError,
             httpx.InvalidURL,
@@ -153,10 +148,10 @@ class HttpEmbedder:
             raise EmbedderDownError(f"Cannot reach the embedder at EMBEDDING_BASE_URL: {reason}.") from None
         if not response.is_success:
             raise self._failure(response)
-        if self._meter:
-            self._meter(_tokens(response.content))
+        answer = _Answer([])
         try:
-            rows = msgspec.json.decode(response.content, type=_Answer).data
+            answer = msgspec.json.decode(response.content, type=_Answer)
+            rows = answer.data
             rows.sort(key=lambda row: row.index)
             if len(rows) != len(texts) or (len(rows) > 1 and [r.index for r in rows] != [*range(len(rows))]):
                 raise ValueError("its rows do not match the inputs")
@@ -164,6 +159,9 @@ class HttpEmbedder:
         except ValueError as error:
             unusable = EmbedderError(f"The embedder's answer is unusable: {error}.")
             raise _BatchError(unusable, unusable) from None
+        finally:
+            if self._meter:
+                self._meter(_tokens(answer.usage))
 
     def _failure(self, response: "httpx.Response") -> Exception:
         status = response.status_code
@@ -188,9 +186,9 @@ class HttpEmbedder:
         return cut(" ".join(mask(storable(message[:2_000])).split()), 300)
 
 
-def _tokens(answer: bytes) -> int | None:
+def _tokens(stated: msgspec.Raw) -> int | None:
     try:
-        usage = msgspec.json.decode(answer, type=_Bill).usage
+        usage = msgspec.json.decode(stated, type=_Usage)
     except (ValueError, RecursionError):
         return None
     tokens = usage.total_tokens or usage.prompt_tokens
@@ -204,7 +202,7 @@ def _unit(vector: Vector) -> Vector:
         raise ValueError("a vector is empty, zero or not finite")
     if len(vector) > MAX_WIDTH:
         raise ValueError(f"a vector is wider than {MAX_WIDTH}")
-    return [value / length for value in vector]
+    return vector if abs(length - 1) < 1e-5 else [value / length for value in vector]
 
 
 def _retry_after(response: "httpx.Response") -> float:

@@ -4,6 +4,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from jth.db.connection import Connection
+from jth.embedding.base import Vector
 from jth.masking import mask
 from jth.memo import reading
 from jth.memo.store import Store
@@ -15,7 +16,7 @@ from jth.text import edges, storable
 # A longer prompt would take the model too long, and its vector would be about no one thing.
 _MAX_EMBEDDED_CHARS = 300
 _DEPTH = 10
-_LEAD = 1.5
+_LEAD = 1.75
 _STANDING_DEPTH = 60
 SECTIONS = ("pinned", "rules", "preferences")
 
@@ -71,16 +72,22 @@ class Prompt:
 
 def touched(store: Store, connection: Connection, window: Window, prompt: Prompt, limit: int) -> list[Cue]:
     """The entries that a prompt clearly touches, best first. Nobody asked, so weak matches stay out."""
+    embedder = store.embedder
+    takes_prompt = embedder and embedder.takes_prompts and len(prompt.text) <= _MAX_EMBEDDED_CHARS
+    pending = None
+    if embedder and takes_prompt and window.entries and not prompt.is_small_talk:
+        pending = embedder.embed_query(mask(prompt.text))
     sentences = [sentence for sentence in prompt.sentences if len(sentence) >= keyword.UNASKED.terms]
-    scores = keyword.rank(connection, window, sentences, _DEPTH, keyword.UNASKED)
-    similarity, floor = _similar(store, connection, window, prompt, list(scores))
-    numbers = list(islice(fusion.fuse(scores, similarity, floor), limit))
-    return [
-        Cue(
-            entry, f"keyword score {scores[number]:.2f}" if number in scores else f"similarity {similarity[number]:.2f}"
-        )
-        for number, entry in zip(numbers, reading.whole(store, connection, numbers, window.moment), strict=True)
-    ]
+    matches = keyword.Matches(connection, window, sentences, keyword.UNASKED)
+    ranking = fusion.by_keyword(matches, limit)
+    if embedder and pending:
+        spaces = vector.spaces(connection, embedder.settings, window.scopes)
+        probe, asked = pending.result()
+        if space := vector.of_probe(spaces, probe):
+            ranking = _with_meaning(connection, window, matches, space, asked)
+    numbers = list(islice(ranking.scores, limit))
+    entries = reading.whole(store, connection, numbers, window.moment)
+    return [Cue(entry, _why(ranking, number)) for number, entry in zip(numbers, entries, strict=True)]
 
 
 def is_live(entry: Summary) -> bool:
@@ -98,20 +105,26 @@ def standing(store: Store, connection: Connection, window: Window) -> Standing:
     return Standing(sections, sum(row.total for row in rows.values()), awaiting)
 
 
-def _similar(
-    store: Store, connection: Connection, window: Window, prompt: Prompt, also: list[int]
-) -> tuple[dict[int, float], float]:
-    embedder = store.embedder
-    if (
-        prompt.is_small_talk
-        or len(prompt.text) > _MAX_EMBEDDED_CHARS
-        or not (window.entries and embedder and embedder.takes_prompts)
-    ):
-        return {}, 1.0
-    probe, asked = embedder.embed_query(mask(prompt.text))
-    if not (space := vector.find_space(connection, embedder.settings, probe, window.scopes)):
-        return {}, 1.0
-    similarity = vector.nearest(connection, window, space, asked, _DEPTH, also)
+def _with_meaning(
+    connection: Connection, window: Window, matches: keyword.Matches, space: vector.Space, asked: Vector
+) -> fusion.Ranking:
+    """Keywords too few to pass the gate alone still count towards the floor."""
+    best = matches.best(_DEPTH)
+    similarities = vector.nearest(connection, window, space, asked, _DEPTH, best)
+    ranking = fusion.fuse(matches.overlaps({*best, *similarities}), similarities, space)
     # Some prompts are close to everything. A cue has to stand out from its runners-up, too.
-    crowd = list(similarity.values())[_DEPTH - 1] if len(similarity) >= _DEPTH else -1.0
-    return similarity, max(space.floor(window.entries, is_asked=False), crowd + _LEAD * space.unrelated_deviation)
+    crowd = list(similarities.values())[_DEPTH - 1] if len(similarities) >= _DEPTH else -1.0
+    floor = space.as_share(max(space.floor(window.entries, is_asked=False), crowd + _LEAD * space.unrelated_deviation))
+    return ranking._replace(
+        scores={number: score for number, score in ranking.scores.items() if score >= floor or _passes(ranking, number)}
+    )
+
+
+def _passes(ranking: fusion.Ranking, number: int) -> bool:
+    return number in ranking.overlaps and ranking.overlaps[number].passes
+
+
+def _why(ranking: fusion.Ranking, number: int) -> str:
+    if _passes(ranking, number):
+        return f"keyword score {ranking.overlaps[number].score:.2f}"
+    return f"similarity {ranking.similarities[number]:.2f}"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jth.db.connection import Connection
 from jth.memo.store import Store
 from jth.records import Check, Report
-from jth.search import index
+from jth.search import index, postings
 
 _RESTORE = "Restore the database from a backup."
 _REBUILD = "jth memo reindex --rebuild"
@@ -194,8 +194,9 @@ def examine(store: Store) -> Report:
 def _misposted(connection: Connection) -> Iterator[str]:
     with connection.cursor("posted") as entries:
         for entry in entries.execute(_POSTED):
-            expected = index.postings_of(entry) if entry.id else []
-            wanted = sorted([row["scope_id"], row["term"], row["weight"], row["length"]] for row in expected)
+            _, weights, length = index.terms_of(entry) if entry.id else (0, {}, 0)
+            stored_length = postings.as_stored(length)
+            wanted = sorted([entry.scope_id, term, weight, stored_length] for term, weight in weights.items())
             if wanted != sorted(entry.postings or []) or (entry.id and entry.frame != index.frame_of(entry)):
                 yield str(entry.id or f"number {entry.entry_number}")
 

@@ -19,9 +19,9 @@ _FULL_LIMITS = 100, 16_000
 
 _SUMMARY_COLUMNS = """
     s.id::text, s.content, s.state, s.claim_status, s.archived, s.pinned, s.kind, s.basis, s.scope, s.project_ids,
-    s.business_ids, s.held_reason, s.source_occurred_at, s.received_at, s.version, s.checks,
-    ARRAY(SELECT DISTINCT id::text FROM jt_memo.opponents_at(s.id, %(moment)s)) AS conflicts_with
+    s.business_ids, s.held_reason, s.source_occurred_at, s.received_at, s.version, s.checks
 """
+_OPPONENTS = "SELECT DISTINCT id::text FROM jt_memo.opponents_at(%s::uuid, %s)"
 _BY_NUMBER = f"""
     SELECT s.* FROM unnest(%(numbers)s::bigint[]) WITH ORDINALITY wanted (number, place), LATERAL (
         SELECT {_SUMMARY_COLUMNS} FROM jt_memo.entry_states_at(%(moment)s) s WHERE s.number = wanted.number OFFSET 0
@@ -94,8 +94,8 @@ def summary_fields(
     store: Store, connection: Connection, numbers: list[int], moment: datetime, *, whole: bool = False
 ) -> list[dict[str, Any]]:
     """The fields of a Summary for each entry number, in order."""
-    rows = connection.execute(_BY_NUMBER, {"numbers": numbers, "moment": moment}) if numbers else ()
-    return [_fields(store, row, whole=whole) for row in rows]
+    rows = connection.execute(_BY_NUMBER, {"numbers": numbers, "moment": moment}).fetchall() if numbers else ()
+    return [_fields(store, connection, row, moment, whole=whole) for row in rows]
 
 
 def numbers_of(connection: Connection, entry_ids: list[str]) -> list[int]:
@@ -136,7 +136,7 @@ def entry(store: Store, connection: Connection, entry_id: str, level: str, momen
     row = connection.execute(_ENTRY, parameters).fetchone()
     if row is None:
         raise NotFoundError(f"Entry {entry_id} was not yet recorded at {moment.isoformat()}.")
-    found = Entry(**_fields(store, row, whole=True))
+    found = Entry(**_fields(store, connection, row, moment, whole=True))
     if level == "summary":
         return found
     queries = {"sources": _SOURCES, "relations": _RELATIONS, "verifications": _VERIFICATIONS} | (
@@ -199,12 +199,12 @@ def _page(
     return Listing(results=[Summary(**fields) for fields in page], more=len(numbers) > limit)
 
 
-def _fields(store: Store, row: Any, *, whole: bool) -> dict[str, Any]:
+def _fields(store: Store, connection: Connection, row: Any, moment: datetime, *, whole: bool) -> dict[str, Any]:
     fields: dict[str, Any] = row._asdict()
     if not whole:
         fields["content"] = cut(row.content, SUMMARY_CHARS)
-    if row.state != "conflicted":
-        fields["conflicts_with"] = []
+    opponents = connection.execute(_OPPONENTS, [row.id, moment]) if row.state == "conflicted" else ()
+    fields["conflicts_with"] = [opponent.id for opponent in opponents]
     fields["state"] = shown_state(store, row.state)
     return fields
 

@@ -69,7 +69,7 @@ def rebuild(store: Store) -> None:
             connection.execute("SET LOCAL statement_timeout = 0")
             damage = f"{integrity.DAMAGED_VECTOR} OR {integrity.WRONG_WIDTH} OR {integrity.MISFILED_VECTOR}"
             connection.execute(f"DELETE FROM jt_memo.embeddings v WHERE {damage}")
-            for table in ("postings", "frames", "scope_totals", "hidden_spans", "vector_totals"):
+            for table in ("posting_runs", "frames", "scope_totals", "hidden_spans", "vector_totals"):
                 connection.execute(f"DELETE FROM jt_memo.{table}")
             connection.execute(f"INSERT INTO jt_memo.hidden_spans {index.DERIVED_SPANS}")
             connection.execute(f"INSERT INTO jt_memo.vector_totals {integrity.COUNTED_VECTORS}")

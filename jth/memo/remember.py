@@ -26,7 +26,8 @@ from jth.times import optional_time
 
 MAX_CHARS = 2_000
 # Small enough that the history lock is never held for long.
-CHUNK = 500
+CHUNK = 1_000
+_KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
 
 
 class Statement(Struct):
@@ -44,34 +45,44 @@ class Statement(Struct):
 
 def draft(statement: Statement, default_scope: Callable[[], Scope]) -> Draft:
     """Check and mask a statement. Its source is its quote, or else its own words."""
+    return _checked(statement, default_scope)()
+
+
+def _checked(statement: Statement, default_scope: Callable[[], Scope]) -> Callable[[], Draft]:
+    """Raises for a bad statement. Masking costs more and cannot fail, so it is left to the returned function."""
     text, quote = storable(statement.text).strip(), storable(statement.quote or "").strip()
     if not quotes.fold(text):
         raise InputError("The statement is empty.")
     if len(text) > MAX_CHARS:
         raise InputError(f"The statement has {len(text):,} characters; the limit is {MAX_CHARS:,}. Split it up.")
-    kinds: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
-    if statement.kind and statement.kind.lower() not in kinds:
-        raise InputError(f"The kind must be one of {', '.join(kinds)}.")
+    if statement.kind and statement.kind.lower() not in _KINDS:
+        raise InputError(f"The kind must be one of {', '.join(_KINDS)}.")
     valid_from = optional_time(statement.valid_from or None, "valid_from")
     valid_until = optional_time(statement.valid_until or None, "valid_until")
     if valid_from and valid_until and valid_from >= valid_until:
         raise InputError("valid_until must come after valid_from.")
-    secrets = distinctive_values(text, secret_spans(text)) if quote else []
     source = Message("user", quote or text, None, optional_time(statement.occurred_at or None, "occurred_at"))
     if source.occurred_at and source.occurred_at > datetime.now(UTC) + timedelta(days=1):
         raise InputError("occurred_at lies in the future. For something that will hold later, use valid_from.")
-    citation = cite("quote", source, (0, len(source.text)), secrets)
     projects = [statement.project] if isinstance(statement.project, str) else statement.project
-    return Draft(
-        content=mask(text, secrets) if quote else citation.message.text,
-        scope=project_scope(projects) if statement.project and projects else default_scope(),
-        basis="user_statement",
-        kind=kinds.get((statement.kind or "").lower()),
-        citations=[citation],
-        valid_from=valid_from,
-        valid_until=valid_until,
-        checks=[_own_check(statement.check)] if statement.check else [],
-    )
+    scope = project_scope(projects) if statement.project and projects else default_scope()
+    checks = [_own_check(statement.check)] if statement.check else []
+
+    def masked() -> Draft:
+        secrets = distinctive_values(text, secret_spans(text)) if quote else []
+        citation = cite("quote", source, (0, len(source.text)), secrets)
+        return Draft(
+            content=mask(text, secrets) if quote else citation.message.text,
+            scope=scope,
+            basis="user_statement",
+            kind=_KINDS.get((statement.kind or "").lower()),
+            citations=[citation],
+            valid_from=valid_from,
+            valid_until=valid_until,
+            checks=checks,
+        )
+
+    return masked
 
 
 def _own_check(given: Any) -> dict[str, Any]:
@@ -134,7 +145,7 @@ def remember_all(store: Store, drafts: Iterable[Draft], access: Access) -> Remem
         remembered.entries += part.entries
         remembered.submission_ids += part.submission_ids
         remembered.suspected += part.suspected
-    if sum(outcome.created for outcome in remembered.entries) >= CHUNK:
+    if sum(outcome.created for outcome in remembered.entries) >= index.BULK:
         with store.database.connection() as connection:
             index.settle(connection)
     return remembered
@@ -148,15 +159,17 @@ def _submit(store: Store, connection: Connection, now: datetime, drafts: list[Dr
     return Remembered(stored, [header.id], suspected=overview.with_entries(store, connection, pairs, now))
 
 
-def read_drafts(file: IO[bytes], default_scope: Callable[[], Scope], warnings: list[str]) -> Iterator[Draft]:
-    """The drafts of a JSON Lines file. The first bad line raises, with its number."""
+def read_drafts(
+    file: IO[bytes], default_scope: Callable[[], Scope], warnings: list[str]
+) -> Iterator[Callable[[], Draft]]:
+    """For each line of a JSON Lines file, what makes its draft. The first bad line raises, with its number."""
     ignored: set[str] = set()
     for number, line in enumerate(jsonl.lines(file), 1):
         try:
             if line is None:
                 warnings.append(f"Line {number} is longer than 32 MiB and was skipped.")
             elif text := line.decode("utf-8-sig").strip():
-                yield draft(_statement(text, ignored), default_scope)
+                yield _checked(_statement(text, ignored), default_scope)
         except UnicodeDecodeError:
             raise InputError(f"Line {number} is not UTF-8. Save the file as UTF-8. Nothing was stored.") from None
         except json.JSONDecodeError as error:

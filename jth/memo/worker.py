@@ -18,7 +18,6 @@ from jth.embedding.base import Embedder, Vector
 from jth.embedding.calibration import measure_unrelated
 from jth.errors import EmbedderDownError, EmbedderError, EmbedderRejectedError
 from jth.memo import jobs
-from jth.memo.remember import CHUNK
 from jth.memo.store import Store
 from jth.search import index, vector
 
@@ -41,8 +40,9 @@ _CLAIM = f"""
 _PUBLISH = """
     WITH added AS (
         INSERT INTO jt_memo.embeddings (space_id, entry_id, scope_id, entry_number, vector_hash, vector)
-        SELECT %(space)s, id, scope_id, number, sha256(halfvec_send(%(vector)s)), %(vector)s
-        FROM jt_memo.entries WHERE id = %(id)s AND erased_at IS NULL
+        SELECT %(space)s::int, id, scope_id, number, sha256(halfvec_send(vector)), vector
+        FROM unnest(%(ids)s::uuid[], %(vectors)b::halfvec[]) answered (id, vector) JOIN jt_memo.entries USING (id)
+        WHERE erased_at IS NULL
         ON CONFLICT DO NOTHING RETURNING entry_id
     )
     INSERT INTO jt_memo.publications SELECT entry_id, %(now)s FROM added ON CONFLICT DO NOTHING
@@ -77,7 +77,7 @@ class Worker:
                     f" WHERE {jobs.UNFINISHED} AND error IS DISTINCT FROM %(error)s",
                     self._parameters | {"error": str(error)},
                 )
-            if done >= CHUNK:
+            if done >= index.BULK:
                 index.settle(connection)
             if done:
                 vector.index_large_scopes(connection)
@@ -170,14 +170,16 @@ class _Attempt:
         if self._space_id not in (None, space_id):
             raise EmbedderError("The embedder's model changed in the middle of the job.")
         self._space_id = space_id
-        rows = []
+        answered = {}
         for entry, answer in zip(entries, vectors, strict=True):
             if isinstance(answer, EmbedderError):
                 self._refusals[entry.id] = answer
             else:
-                rows.append({"id": entry.id, "vector": HalfVector(answer), "space": space_id})
+                answered[entry.id] = HalfVector(answer)
         with stamped_transaction(self._connection) as now:
-            self._connection.cursor().executemany(_PUBLISH, [row | {"now": now} for row in rows])
+            if answered:
+                published = {"ids": list(answered), "vectors": list(answered.values()), "space": space_id, "now": now}
+                self._connection.execute(_PUBLISH, published)
             self._connection.execute(
                 "UPDATE jt_memo.jobs SET space_id = %s WHERE id = %s::uuid", [space_id, self._job.id]
             )

@@ -80,9 +80,9 @@ class Storing(Operations):
         file.seek(start)
 
         def drafts() -> Iterator[Draft]:
-            for done, draft in enumerate(remember.read_drafts(file, default_scope, [])):
+            for done, make_draft in enumerate(remember.read_drafts(file, default_scope, [])):
                 progress(done, total)
-                yield draft
+                yield make_draft()
 
         remembered = remember.remember_all(self._store, drafts(), access)
         remembered.warnings += skipped

@@ -18,6 +18,7 @@ _TOKEN = re.compile(
     rf"{choices.CHINESE_PHRASES}|[{CJK}]|[<>≤≥!]=|[<>≤≥]|(?<!\S)-(?=\d)|\d+(?:[.:]\d+)*|[^\W\d_{CJK}][^\W{CJK}]*(?:[./-][^\W{CJK}]+)*(?:\+\+|#)?"
 )
 _NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
+_DENIAL = re.compile(r"\bcan't|\bcannot|\bwon't|n't\b|\bno longer\b", re.IGNORECASE)
 _CONTRAST = re.compile(
     r"(?:[,;] ?(?:and )?(?:not|never)| instead of| rather than|,? ?而不是|,? ?而非|,不(?:要|使?用|是))[^,;]{1,30}$"
 )
@@ -36,9 +37,7 @@ def read(statement: str) -> Reading | None:
     if len(statement) > _MAX_CHARS:
         return None
     text = unicodedata.normalize("NFKC", statement).strip(" .。!").replace("’", "'")
-    text = re.sub(
-        r"\bcan't|\bcannot|\bwon't|n't\b|\bno longer\b", " not ", _CONTRAST.sub("", text), flags=re.IGNORECASE
-    )
+    text = _DENIAL.sub(" not ", _CONTRAST.sub("", text))
     tokens = _TOKEN.findall(text)
     wording: list[str] = []
     values: dict[str, tuple[str, ...]] = {}
@@ -59,8 +58,8 @@ def read(statement: str) -> Reading | None:
             )
         elif value := _value(word, tokens, index):
             values[value[0]] = (*values.get(value[0], ()), value[1])
-        elif word not in choices.FILLERS and stem(word) not in choices.FILLERS:
-            wording.append(stem(word))
+        elif word not in choices.FILLERS and (root := stem(word)) not in choices.FILLERS:
+            wording.append(root)
     words = set(wording)
     for sort in values:
         words -= choices.TOPIC_WORDS.get(sort, set())
@@ -98,7 +97,7 @@ def _value(word: str, tokens: list[str], index: int) -> tuple[str, str] | None:
         # At the start of a longer statement, a tool's name is the subject: "Redis listens on 6379".
         is_subject = index == 0 and len(tokens) > 2 and choices.SORTS[word] not in choices.SPEAK_FOR_THEMSELVES
         return None if is_subject else (choices.SORTS[word], word)
-    is_name = not tokens[index].islower() or not before.isascii() or not word.isalpha() or before in ("called", "named")
-    if index == len(tokens) - 1 and word.isascii() and is_name and before in choices.LINKS:
-        return "name", word
+    if index == len(tokens) - 1 and word.isascii() and before in choices.LINKS:
+        is_plain_word = tokens[index].islower() and before.isascii() and word.isalpha()
+        return None if is_plain_word and before not in ("called", "named") else ("name", word)
     return None

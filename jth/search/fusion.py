@@ -1,25 +1,32 @@
-"""Merging keyword scores and similarities into one order."""
+"""Adding up what keywords and meaning say for an entry."""
 
-from itertools import islice
+from typing import NamedTuple
 
-DEPTH = 50
+from jth.search.keyword import Matches, Overlap
+from jth.search.vector import Space
+
+# Looking deeper than this on each side hardly changes the first ten.
+DEPTH = 20
 
 
-def fuse(keyword: dict[int, float], similarity: dict[int, float], floor: float) -> dict[int, float]:
-    """Scores from 0 to 1, best first. An entry needs a keyword match, or a similarity at the floor."""
-    nearest = list(islice(similarity.values(), DEPTH))
-    highest, lowest = max(nearest, default=1.0), min(nearest, default=0.0)
-    if len(nearest) < DEPTH:  # among a few entries, a hair's difference must not span the whole scale
-        lowest = min(lowest, floor)
-    best_keyword = max(keyword.values(), default=1.0)
+class Ranking(NamedTuple):
+    # By entry number, best first.
+    scores: dict[int, float]
+    overlaps: dict[int, Overlap]
+    similarities: dict[int, float]
 
-    def score(number: int) -> float:
-        by_keyword = keyword.get(number, 0.0) / best_keyword
-        if number not in similarity:  # still waiting for its vector, which is no reason to rank it down
-            return by_keyword
-        by_meaning = max(similarity[number] - lowest, 0.0) / (highest - lowest) if highest > lowest else 1.0
-        return (by_keyword + by_meaning) / 2 if keyword else by_meaning
 
-    eligible = keyword.keys() | {number for number, value in similarity.items() if value >= floor}
-    ranked = sorted(((score(number), number) for number in eligible), reverse=True)
-    return {number: value for value, number in ranked}
+def by_keyword(matches: Matches, limit: int) -> Ranking:
+    overlaps = matches.overlaps(matches.best(limit))
+    return Ranking({number: overlap.score for number, overlap in overlaps.items()}, overlaps, {})
+
+
+def fuse(overlaps: dict[int, Overlap], similarities: dict[int, float], space: Space) -> Ranking:
+    """Neither side is scaled by its best, which would make a lone weak match count as a strong one."""
+    scores = {number: space.as_share(similarity) for number, similarity in similarities.items()}
+    best_meaning = max([0.0, *scores.values()])
+    best_keyword = max((overlap.score for overlap in overlaps.values()), default=1.0)
+    for number, overlap in overlaps.items():
+        # An entry that still waits for its vector is taken to stand by meaning as it does by keyword.
+        scores[number] = overlap.share + scores.get(number, best_meaning * overlap.score / best_keyword)
+    return Ranking(dict(sorted(scores.items(), key=lambda pair: pair[::-1], reverse=True)), overlaps, similarities)

@@ -5,8 +5,11 @@ from datetime import datetime
 from typing import Any
 
 from jth.db.connection import Connection, insert, no_time_limit
-from jth.search import frames
+from jth.search import frames, postings
 from jth.search.terms import entry_weights
+
+# From this many entries on, a write is worth settling.
+BULK = 500
 
 # What is indexed of an entry, by keyword and by vector: its statement and its first quote.
 INDEXED_TEXT = """
@@ -30,11 +33,10 @@ _ADD_TOTALS = """
 """
 
 
-def postings_of(entry: Any) -> list[dict[str, Any]]:
-    """The postings that a row of INDEXED_TEXT should have."""
+def terms_of(entry: Any) -> postings.Terms:
+    """Those that a row of INDEXED_TEXT should have."""
     weights = entry_weights(entry.content, entry.quote, entry.source_occurred_at)
-    shared = {"scope_id": entry.scope_id, "entry_number": entry.number, "length": sum(weights.values())}
-    return [{"term": term, "weight": weight, **shared} for term, weight in weights.items()]
+    return postings.Terms(entry.number, weights, sum(weights.values()))
 
 
 def frame_of(entry: Any) -> int | None:
@@ -43,29 +45,23 @@ def frame_of(entry: Any) -> int | None:
 
 
 def post(connection: Connection, entry_ids: list[str], now: datetime) -> None:
-    postings, framed, sizes = [], [], []
+    by_scope, framed = defaultdict(list), []
     for entry in _indexed(connection, entry_ids):
-        rows = postings_of(entry)
-        postings += rows
+        by_scope[entry.scope_id].append(terms_of(entry))
         if (frame := frame_of(entry)) is not None:
             framed.append({"entry_number": entry.number, "scope_id": entry.scope_id, "frame": frame})
-        sizes.append((entry.scope_id, entry.number, rows[0]["length"] if rows else 0))
-    insert(connection, "postings", postings)
     insert(connection, "frames", framed)
-    _add_totals(connection, sizes, now, sign=1)
+    for scope, entries in by_scope.items():
+        postings.add(connection, scope, entries)
+        length, last_number = sum(each.length for each in entries), max(each.number for each in entries)
+        _add_totals(connection, scope, now, len(entries), length, last_number)
 
 
 def unpost(connection: Connection, entry_ids: list[str], now: datetime) -> None:
-    """Scans the entries' scopes, so that it also finds terms which an older tokeniser made."""
-    sizes = []
     for entry in _indexed(connection, entry_ids):
         connection.execute("DELETE FROM jt_memo.frames WHERE entry_number = %s", [entry.number])
-        removed = connection.execute(
-            "DELETE FROM jt_memo.postings WHERE scope_id = %s AND entry_number = %s RETURNING weight",
-            [entry.scope_id, entry.number],
-        )
-        sizes.append((entry.scope_id, entry.number, sum(row.weight for row in removed)))
-    _add_totals(connection, sizes, now, sign=-1)
+        length = postings.remove(connection, entry.scope_id, entry.number)
+        _add_totals(connection, entry.scope_id, now, -1, -length, entry.number)
 
 
 def refresh_visibility(connection: Connection, entry_ids: list[str]) -> None:
@@ -74,8 +70,8 @@ def refresh_visibility(connection: Connection, entry_ids: list[str]) -> None:
 
 
 def settle(connection: Connection, more_tables: tuple[str, ...] = ()) -> None:
-    """After a bulk write: unvacuumed postings read at half the speed, and plans need fresh statistics."""
-    tables = ("postings", "frames", "entries", "embeddings", "publications", "declaration_sources", "scope_totals")
+    """After a bulk write: dead rows slow searches down, and plans need fresh statistics."""
+    tables = ("posting_runs", "frames", "entries", "embeddings", "publications", "declaration_sources", "scope_totals")
     with no_time_limit(connection):
         connection.execute("VACUUM (ANALYZE) " + ", ".join(f"jt_memo.{table}" for table in {*tables, *more_tables}))
 
@@ -86,11 +82,6 @@ def _indexed(connection: Connection, entry_ids: list[str]) -> list[Any]:
     return connection.execute(f"{INDEXED_TEXT} AND e.id = ANY(%s::uuid[])", [entry_ids]).fetchall()
 
 
-def _add_totals(connection: Connection, sizes: list[tuple[int, int, float]], now: datetime, sign: int) -> None:
-    by_scope = defaultdict(list)
-    for scope, number, length in sizes:
-        by_scope[scope].append((number, length))
-    for scope, entries in by_scope.items():
-        numbers, lengths = zip(*entries, strict=True)
-        change = {"entries": sign * len(entries), "length": sign * float(sum(lengths))}
-        connection.execute(_ADD_TOTALS, {"scope": scope, "now": now, "last_number": max(numbers), **change})
+def _add_totals(connection: Connection, scope: int, now: datetime, entries: int, length: float, last: int) -> None:
+    change = {"entries": entries, "length": float(length), "last_number": last}
+    connection.execute(_ADD_TOTALS, {"scope": scope, "now": now, **change})

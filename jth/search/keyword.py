@@ -1,86 +1,139 @@
 """BM25 over the postings, sentence by sentence."""
 
+import math
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from jth.db.connection import Connection
-from jth.search.selection import HIDDEN, Window
+from jth.search import postings
+from jth.search.postings import Numbers, Postings
+from jth.search.selection import Window
 from jth.search.terms import Term
 
-_K1, _B = 0.9, 0.5
+_K1, _B = 0.5, 0.5
+# An entry from a day that the query names gains this share of a full match.
+_DAY_SHARE = 0.5
 
 
 class Gate(NamedTuple):
-    """What a match must reach: a number of terms, and a share of its sentence's summed idf."""
+    """What a match must reach: a number of terms, and a share of a full match."""
 
     terms: int
     share: float
+    # A full match is the summed idf of a sentence's rarest terms: this many, or all.
+    rarest: int | None
 
 
-OPEN = Gate(1, 0.0)
-UNASKED = Gate(2, 0.35)
-
-# Document frequency is counted here, over what the window shows, so it is right for any moment.
-_RANK = f"""
-    WITH posted AS MATERIALIZED (
-        SELECT asked.place, found.numbers, found.gains,
-            ln(1 + (%(entries)s::float8 - found.frequency + 0.5) / (found.frequency + 0.5)) AS idf
-        FROM unnest(%(terms)s::text[]) WITH ORDINALITY asked (term, place),
-        LATERAL (
-            SELECT array_agg(entry_number) AS numbers, greatest(count(*), 1) AS frequency,
-                array_agg(weight / (weight + {_K1 * (1 - _B)}::float8 + %(per_length)s::float8 * length)) AS gains
-            FROM jt_memo.postings
-            WHERE scope_id = ANY(%(scopes)s::int[]) AND term = asked.term COLLATE "C"
-                AND entry_number <= %(last_number)s::bigint AND entry_number NOT IN ({HIDDEN})
-        ) found
-    ), matched AS (
-        SELECT sentence, is_word, threshold, idf, unnest(numbers) AS number, unnest(gains) AS gain
-        FROM (
-            SELECT *, %(share)s::float8 * sum(idf) OVER (PARTITION BY sentence) AS threshold
-            FROM unnest(%(sentences)s::int[], %(places)s::int[], %(are_words)s::bool[]) used (sentence, place, is_word)
-            JOIN posted USING (place)
-        ) weighed
-    )
-    SELECT number, max(score) AS score FROM (
-        SELECT number, {_K1 + 1}::float8 * sum(idf * gain) AS score FROM matched GROUP BY number, sentence
-        HAVING bool_or(is_word) AND count(*) >= %(min_terms)s::int
-            AND {_K1 + 1}::float8 * sum(idf * gain) >= max(threshold)
-        ORDER BY score DESC, number DESC LIMIT %(limit)s::int * %(sentence_count)s::int
-    ) best
-    GROUP BY number ORDER BY score DESC, number DESC LIMIT %(limit)s::int
-"""
+# No entry has all the terms of a long query.
+OPEN = Gate(1, 0.0, 8)
+UNASKED = Gate(2, 0.35, None)
 
 
-def rank(
-    connection: Connection, window: Window, sentences: list[list[Term]], limit: int, gate: Gate = OPEN
-) -> dict[int, float]:
-    """Scores by entry number, best first. An entry takes the score of its best sentence."""
-    used = [(index, term) for index, sentence in enumerate(sentences) for term in sentence]
-    if not used or window.length <= 0:
-        return {}
-    places = {text: place for place, text in enumerate(dict.fromkeys(term.text for _, term in used), 1)}
-    parameters = window.parameters(
-        terms=list(places),
-        sentences=[index for index, _ in used],
-        places=[places[term.text] for _, term in used],
-        are_words=[term.is_word for _, term in used],
-        per_length=_K1 * _B * window.entries / window.length,
-        min_terms=gate.terms,
-        share=gate.share,
-        sentence_count=len(sentences),
-        limit=limit,
-    )
-    return dict(connection.execute(_RANK, parameters).fetchall())
+class Overlap(NamedTuple):
+    """What an entry has in common with the sentence that it matches best."""
+
+    score: float
+    # Of a full match.
+    share: float
+    passes: bool
 
 
-def matched_words(
-    connection: Connection, window: Window, sentences: list[list[Term]], numbers: list[int]
-) -> dict[int, list[str]]:
-    """The query's words, as it wrote them, that each of these entries has."""
-    written = {term.text: term.written for sentence in sentences for term in sentence if term.is_word}
-    rows = connection.execute(
-        "SELECT entry_number, term FROM jt_memo.postings WHERE scope_id = ANY(%s::int[])"
-        ' AND term = ANY(%s::text[] COLLATE "C") AND entry_number = ANY(%s::bigint[])',
-        [window.scopes, list(written), numbers],
-    )
-    found = set(rows)
-    return {number: [word for term, word in written.items() if (number, term) in found] for number in numbers}
+class Matches:
+    """How each entry in a window matches a query. Document frequency is counted over what the window shows."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        window: Window,
+        sentences: list[list[Term]],
+        gate: Gate = OPEN,
+        of_named_days: Sequence[int] = (),
+    ) -> None:
+        self._sentences = sentences
+        terms = list(dict.fromkeys(term.text for sentence in sentences for term in sentence))
+        self._found = found = postings.read(connection, window, terms, of_named_days)
+        frequencies = found.frequencies.tolist()
+        ends = pairwise(accumulate(frequencies, initial=0))
+        self._spans = {term: slice(*span) for term, span in zip(terms, ends, strict=True)}
+        self._idfs = {term: _idf(max(count, 1), window.entries) for term, count in zip(terms, frequencies, strict=True)}
+        self._gains = _gains(found, list(self._idfs.values()), window)
+        self._scores, self._shares, self._passing = np.zeros((3, len(found.entries)))
+        is_dated = np.isin(found.entries, of_named_days).nonzero()[0] if of_named_days else None
+        for sentence in filter(None, sentences):
+            self._score(sentence, gate, is_dated)
+
+    def best(self, limit: int) -> list[int]:
+        """The numbers of the best entries that pass the gate; among equals, the newest."""
+        least = np.partition(self._passing, -limit)[-limit] if len(self._passing) > limit else 0
+        places = ((self._passing >= least) & (self._passing > 0)).nonzero()[0]
+        best: list[int] = self._found.entries[
+            places[self._passing[places].argsort(kind="stable")[::-1][:limit]]
+        ].tolist()
+        return best
+
+    def overlaps(self, numbers: Iterable[int]) -> dict[int, Overlap]:
+        """For those of these entries that have a word of the query."""
+        places = self._places(numbers)
+        columns = (each[places].tolist() for each in (self._found.entries, self._scores, self._shares, self._passing))
+        return {
+            number: Overlap(score, share, passing > 0)
+            for number, score, share, passing in zip(*columns, strict=True)
+            if score
+        }
+
+    def words(self, numbers: Iterable[int]) -> dict[int, list[str]]:
+        """The query's words, as it wrote them, that each of these entries has."""
+        written = {term.text: term.written for sentence in self._sentences for term in sentence if term.is_word}
+        is_asked = np.zeros(len(self._found.entries), bool)
+        is_asked[self._places(numbers)] = True
+        hits = is_asked[self._found.places].nonzero()[0]
+        terms, owners = list(self._spans), self._found.entries[self._found.places[hits]].tolist()
+        words: dict[int, list[str]] = {}
+        indexes = self._found.frequencies.cumsum().searchsorted(hits, "right").tolist()
+        for index, number in zip(indexes, owners, strict=True):
+            if word := written.get(terms[index]):
+                words.setdefault(number, []).append(word)
+        return words
+
+    def _places(self, numbers: Iterable[int]) -> Numbers:
+        entries, wanted = self._found.entries, np.fromiter(numbers, np.intp)
+        if not len(entries):
+            return entries
+        places = entries.searchsorted(wanted).clip(max=len(entries) - 1)
+        found: Numbers = places[entries[places] == wanted]
+        return found
+
+    def _score(self, sentence: list[Term], gate: Gate, dated: Numbers | None) -> None:
+        size = len(self._found.entries)
+        full = sum(sorted((self._idfs[term.text] for term in sentence), reverse=True)[: gate.rarest])
+        # Words first: the rest add to a score, but make no match alone.
+        spans = [self._spans[term.text] for term in sorted(sentence, key=lambda term: not term.is_word)]
+        places = np.concatenate([self._found.places[span] for span in spans])
+        totals = np.bincount(places, np.concatenate([self._gains[span] for span in spans]), size).astype(
+            float, copy=False
+        )
+        matched = places[: sum(span.stop - span.start for span in spans[: sum(term.is_word for term in sentence)])]
+        if dated is not None:
+            totals[dated] += _DAY_SHARE * full
+            matched = np.concatenate([matched, dated])
+        scores = totals[matched]
+        self._scores[matched] = np.maximum(self._scores[matched], scores)
+        self._shares[matched] = np.maximum(self._shares[matched], scores / full)
+        if gate != OPEN:
+            passes = (scores >= gate.share * full) & (np.bincount(places, minlength=size)[matched] >= gate.terms)
+            matched, scores = matched[passes], scores[passes]
+        self._passing[matched] = np.maximum(self._passing[matched], scores)
+
+
+def _idf(frequency: int, entries: int) -> float:
+    return math.log(1 + (max(entries - frequency, 0) + 0.5) / (frequency + 0.5))
+
+
+def _gains(found: Postings, idfs: list[float], window: Window) -> postings.Scores:
+    per_length = _K1 * _B * window.entries / window.length if window.length > 0 else 0
+    saturation = found.weights / (found.weights + _K1 * (1 - _B) + per_length * found.lengths)
+    gains: postings.Scores = np.multiply(idfs, _K1 + 1).repeat(found.frequencies) * saturation
+    return gains

@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from jth.masking import MASK
 from jth.search import words
@@ -21,6 +22,8 @@ _CONTEXT_WEIGHT = 0.5
 _WORD = rf"[^\W_{CJK}]+"
 _RUN = re.compile(rf"([{CJK}]+)|({_WORD}(?:[_./-]+{_WORD})*(?:\+\+|#(?!\w))?)")
 _CONTRACTION = re.compile(r"\b(?:can|won)['’]t\b|(?<=\w)(?:n['’]t|['’](?:s|d|m|re|ve|ll))\b", re.IGNORECASE)
+_SEGMENT_EDGE = re.compile(r"[./-]+")
+_NO_JOINERS = str.maketrans("", "", "_./-")
 _PART_EDGE = re.compile(r"_+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\d)(?=\D)|(?<=\D)(?=\d)")
 _SENTENCE_END = re.compile(r"[.!?;](?=\s)|[\n。！？；]")
 
@@ -35,7 +38,7 @@ else:  # PyStemmer has no wheel for it yet; this is the same algorithm in Python
 _stemmer_lock = threading.Lock()
 
 
-class Term(NamedTuple):
+class Term(Struct, frozen=True, gc=False):
     text: str
     written: str
     # False for one character out of a longer Chinese run, which says too little to be a match alone.
@@ -90,24 +93,25 @@ def stem(word: str) -> str:
 
 
 def _ideograph_terms(run: str) -> Iterator[Term]:
-    is_stop = [character in words.STOP_CHARACTERS for character in run]
+    # What lies beyond the run's ends counts as a function character.
+    stops = [True, *(character in words.STOP_CHARACTERS for character in run), True]
     for index, character in enumerate(run):
-        if not is_stop[index]:
-            stands_alone = all(is_stop[max(index - 1, 0) : index] + is_stop[index + 1 : index + 2])
-            yield Term(character, character, stands_alone)
+        follows_stop, is_stop, precedes_stop = stops[index : index + 3]
+        if not is_stop:
+            yield Term(character, character, follows_stop and precedes_stop)
         pair = run[index : index + 2]
-        if len(pair) == 2 and not (is_stop[index] and is_stop[index + 1]) and pair not in words.STOP_PAIRS:
-            yield Term(pair, pair, not (is_stop[index] or is_stop[index + 1]))
+        if len(pair) == 2 and not (is_stop and precedes_stop) and pair not in words.STOP_PAIRS:
+            yield Term(pair, pair, not (is_stop or precedes_stop))
 
 
 @lru_cache(maxsize=20_000)
 def _token_terms(token: str) -> tuple[Term, ...]:
     """`src/getUser.py` gives src, get, user, py, getuser and srcgetuserpy."""
     found: dict[str, Term] = {}
-    segments = re.split(r"[./-]+", token)
+    segments = _SEGMENT_EDGE.split(token)
     parts = [part for segment in segments for part in _PART_EDGE.split(segment)]
-    for written in (*parts, *segments, token):
-        word = re.sub(r"[_./-]", "", written).casefold()
+    for written in dict.fromkeys((*parts, *segments, token)):
+        word = written.translate(_NO_JOINERS).casefold()
         if word and word not in words.STOP_WORDS:
             term = stem(word)
             found.setdefault(term, Term(term, written, len(term) > 1 or written == token))

@@ -14,7 +14,8 @@ from jth.search.selection import HIDDEN, Window
 from jth.settings import EmbeddingSettings
 
 # Below this a scan is as quick as a graph, and exact.
-INDEXED_FROM = 4_000
+INDEXED_FROM = 2_000
+_FULL_MATCH_DEVIATIONS = 4.5
 _MAX_INDEXED_WIDTH = 4_000  # pgvector's limit for halfvec
 _INDEX_NAME = "'embeddings_near_' || t.space_id || '_' || t.scope_id"
 _IS_INDEXED = (
@@ -31,7 +32,7 @@ _SPACES = f"""
         WHERE space_id = s.id AND scope_id = ANY(%(scopes)s::int[]) AND vectors > 0 AND {_IS_INDEXED} ORDER BY 1
     ) AS indexed_scopes, probe
     FROM jt_memo.embedding_spaces s
-    WHERE model = %(model)s AND dimensions = %(width)s AND recipe = %(recipe)s ORDER BY id
+    WHERE model = %(model)s AND recipe = %(recipe)s ORDER BY id
 """
 # Vectors have unit length, so the negated inner product `<#>` orders as cosine distance does.
 _SCAN = f"""
@@ -77,21 +78,32 @@ class Space(NamedTuple):
     # Of the scopes that were asked about: how many vectors they have here, and which have an index.
     vectors: int
     indexed_scopes: list[int]
+    probe: HalfVector
+
+    def as_share(self, similarity: float) -> float:
+        """On the scale of keyword matches, where 0 is unrelated and 1 a full match."""
+        return (similarity - self.unrelated_mean) / (_FULL_MATCH_DEVIATIONS * self.unrelated_deviation)
 
     def floor(self, entries: int, *, is_asked: bool) -> float:
         """The similarity from which an entry counts as related. docs/performance.md has what it keeps and drops."""
         # The nearest of n unrelated entries lies about this many deviations out, so the bar rises with n.
         chance = math.sqrt(2 * math.log(max(entries, 1)))
-        deviations = min(1.5 + 0.4 * chance, 2.7) if is_asked else 2.5 + 0.6 * chance
+        deviations = min(1.5 + 0.4 * chance, 2.7) if is_asked else 2.75 + 0.6 * chance
         return min(self.unrelated_mean + deviations * self.unrelated_deviation, 0.95)
 
 
-def find_space(
-    connection: Connection, settings: EmbeddingSettings, probe: Vector, scopes: list[int] | None = None
-) -> Space | None:
-    parameters = {"model": settings.model, "width": len(probe), "recipe": settings.recipe, "scopes": scopes or []}
-    rows = connection.execute(_SPACES, parameters, binary=True)
-    return next((Space(*row[:-1]) for row in rows if same_model(row.probe.to_list(), probe)), None)
+def spaces(connection: Connection, settings: EmbeddingSettings, scopes: list[int]) -> list[Space]:
+    """Those that go by the settings' model. Only a probe's vector tells which of them is the model's today."""
+    parameters = {"model": settings.model, "recipe": settings.recipe, "scopes": scopes}
+    return [Space(*row) for row in connection.execute(_SPACES, parameters, binary=True).fetchall()]
+
+
+def of_probe(candidates: list[Space], probe: Vector) -> Space | None:
+    return next((space for space in candidates if same_model(space.probe.to_list(), probe)), None)
+
+
+def find_space(connection: Connection, settings: EmbeddingSettings, probe: Vector) -> Space | None:
+    return of_probe(spaces(connection, settings, []), probe)
 
 
 def nearest(

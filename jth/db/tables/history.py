@@ -38,6 +38,12 @@ table(
     column("erased_at", Time, "When its text was erased.", null=True),
     sa.Index(None, "scope_id", "number"),
     sa.Index(None, "content_hash"),
+    sa.Index(
+        "entries_by_source_time_idx",
+        "scope_id",
+        "source_occurred_at",
+        postgresql_where=sa.text("source_occurred_at IS NOT NULL"),
+    ),
     sa.Index("dead_ends_idx", "scope_id", "number", postgresql_where=sa.text("kind = 'deadend'")),
     sa.Index("standing_entries_idx", "scope_id", postgresql_where=sa.text("kind = 'rule' OR scope = 'user'")),
     sa.Index(

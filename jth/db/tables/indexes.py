@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 from pgvector.sqlalchemy import HALFVEC
-from sqlalchemy import REAL, BigInteger, Integer, LargeBinary, Text
+from sqlalchemy import BigInteger, Integer, LargeBinary, Text
 
 from jth.db.tables.columns import Time, column, link, table
 
@@ -27,14 +27,12 @@ table(
     column("vectors", BigInteger, "How many."),
 )
 table(
-    "postings",
-    "The keyword index: one row for each term of each entry. Rebuildable.",
-    column("scope_id", Integer, "The entry's scope."),
-    column("term", Text(collation="C"), "A stem, an identifier, or one or two Chinese characters."),
-    column("entry_number", BigInteger, "The entry's number."),
-    column("weight", REAL, "1 for each use in the statement, 0.5 in its quote or date."),
-    column("length", REAL, "The sum of all the entry's weights."),
-    sa.PrimaryKeyConstraint("scope_id", "term", "entry_number", postgresql_include=["weight", "length"]),
+    "posting_runs",
+    "The keyword index, packed. The view `postings` unpacks it. Rebuildable.",
+    column("scope_id", Integer, "The entries' scope.", primary_key=True),
+    column("term", Text(collation="C"), "A stem, an identifier, or one or two Chinese characters.", primary_key=True),
+    column("run", Integer, "0 for the run that still grows; full ones count up from 1.", primary_key=True),
+    column("packed", LargeBinary, "The postings, as packed_posting makes them."),
 )
 table(
     "frames",
