@@ -16,10 +16,11 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from jth import DatabaseError, files, settings
+from jth import DatabaseError, JthError, files, settings
 from jth.db import cluster, migrate, schema
 from jth.db.connection import connect
 from jth.imports.export import TABLES
+from jth.profile import Profile
 from jth.resident import client
 from rig.conversation import Conversation, block, item
 from rig.provider import Provider
@@ -245,6 +246,12 @@ def test_an_upgrade_that_links_unchanged_files_still_replaces_the_resident_proce
     [earlier] = install_and_use()
     assert install_and_use() - {earlier}
     eventually(lambda: not earlier.exists())
+
+
+def test_a_caller_that_outlives_an_upgrade_is_told_to_restart(world, monkeypatch):
+    monkeypatch.setattr(Profile, "fingerprint", lambda _: "as-an-earlier-release-made-it")
+    with pytest.raises(JthError, match="restart this session"):
+        client.wake(world.profile)
 
 
 def test_the_kept_binaries_are_named_after_the_pinned_package():

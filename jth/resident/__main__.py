@@ -19,6 +19,8 @@ def main(settings_file: str) -> None:
     path = client.socket_path(profile)
     loaded = settings.load(profile)
     folder = files.private_dir(os.path.dirname(path))
+    # A caller shows the last line only if it then finds no socket. One from an earlier release looks for another name.
+    print("jth or its settings have changed. Try again, and if that fails, restart this session.", file=sys.stderr)
     with control.sockets_locked(folder):
         if rival := client.connect(path):
             rival.close()
