@@ -137,7 +137,10 @@ class HttpEmbedder:
         if self._sends_dimensions:
             body["dimensions"] = self.settings.dimensions
         try:
-            response = self._client.post(self._url, content=msgspec.json.encode(body), timeout=timeout)
+            # `post` would spend a seventh of a loopback call on merging URLs, parameters and cookies.
+            content, limits = msgspec.json.encode(body), {"timeout": httpx.Timeout(timeout).as_dict()}
+            request = httpx.Request("POST", self._url, headers=self._client.headers, content=content, extensions=limits)
+            response = self._client.send(request)
         except (
             httpx.RequestError,
             httpx.InvalidURL,

@@ -72,11 +72,9 @@ class Prompt:
 
 def touched(store: Store, connection: Connection, window: Window, prompt: Prompt, limit: int) -> list[Cue]:
     """The entries that a prompt clearly touches, best first. Nobody asked, so weak matches stay out."""
-    embedder = store.embedder
-    takes_prompt = embedder and embedder.takes_prompts and len(prompt.text) <= _MAX_EMBEDDED_CHARS
-    pending = None
-    if embedder and takes_prompt and window.entries and not prompt.is_small_talk:
-        pending = embedder.embed_query(mask(prompt.text))
+    is_embedded = window.entries and not prompt.is_small_talk and len(prompt.text) <= _MAX_EMBEDDED_CHARS
+    embedder = store.embedder if is_embedded and store.embedder and store.embedder.takes_prompts else None
+    pending = embedder and embedder.embed_query(mask(prompt.text))
     sentences = [sentence for sentence in prompt.sentences if len(sentence) >= keyword.UNASKED.terms]
     matches = keyword.Matches(connection, window, sentences, keyword.UNASKED)
     ranking = fusion.by_keyword(matches, limit)
@@ -109,15 +107,12 @@ def _with_meaning(
     connection: Connection, window: Window, matches: keyword.Matches, space: vector.Space, asked: Vector
 ) -> fusion.Ranking:
     """Keywords too few to pass the gate alone still count towards the floor."""
-    best = matches.best(_DEPTH)
-    similarities = vector.nearest(connection, window, space, asked, _DEPTH, best)
-    ranking = fusion.fuse(matches.overlaps({*best, *similarities}), similarities, space)
+    ranking = fusion.rank(connection, window, matches, space, asked, _DEPTH)
+    similarities = ranking.similarities
     # Some prompts are close to everything. A cue has to stand out from its runners-up, too.
     crowd = list(similarities.values())[_DEPTH - 1] if len(similarities) >= _DEPTH else -1.0
     floor = space.as_share(max(space.floor(window.entries, is_asked=False), crowd + _LEAD * space.unrelated_deviation))
-    return ranking._replace(
-        scores={number: score for number, score in ranking.scores.items() if score >= floor or _passes(ranking, number)}
-    )
+    return ranking.where(lambda number: ranking.scores[number] >= floor or _passes(ranking, number))
 
 
 def _passes(ranking: fusion.Ranking, number: int) -> bool:

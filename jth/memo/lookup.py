@@ -3,7 +3,7 @@
 from itertools import islice
 
 from jth.db.connection import Connection
-from jth.embedding.base import PendingQuery, Vector
+from jth.embedding.base import PendingQuery
 from jth.errors import EmbedderError, InputError
 from jth.masking import mask
 from jth.memo import jobs, reading
@@ -13,6 +13,7 @@ from jth.search import days, fusion, terms, vector
 from jth.search.fusion import Ranking
 from jth.search.keyword import Matches
 from jth.search.selection import Selection, Visibility, Window, resolve
+from jth.search.terms import Term
 from jth.search.vector import Space
 from jth.text import counted, edges, storable
 
@@ -20,6 +21,7 @@ MODES = ("hybrid", "keyword", "semantic")
 MAX_LIMIT = 50
 # How long a search keeps its connection while it waits for the embedder.
 _HOLD_SECONDS = 0.05
+_NO_EMBEDDER = "EMBEDDING_MODEL is none, so these are keyword results."
 
 
 def recall(store: Store, query: str, selection: Selection, visibility: Visibility, limit: int) -> SearchResults:
@@ -27,9 +29,7 @@ def recall(store: Store, query: str, selection: Selection, visibility: Visibilit
     query = _checked(query, limit)
     with store.database.snapshot(visibility.as_of) as connection:
         window = resolve(connection, selection, visibility)
-        matches = _matches(connection, window, query, terms.sentence_terms(query))
-        hits = _hits(store, connection, window, matches, fusion.by_keyword(matches, limit), limit)
-    return SearchResults(results=hits, mode="keyword", warnings=[])
+        return _Lookup(store, connection, window, query, terms.sentence_terms(query), limit).by_keyword()
 
 
 def search(
@@ -46,26 +46,17 @@ def search(
     if min_similarity is not None and not -1 <= min_similarity <= 1:
         raise InputError("The minimum similarity must be between -1 and 1.")
     query = _checked(query, limit)
-    pending = store.embedder.embed_query(query) if store.embedder and mode != "keyword" else None
-    warnings = ["EMBEDDING_MODEL is none, so these are keyword results."] * (mode == "semantic" and not pending)
+    embedder = None if mode == "keyword" else store.embedder
+    pending = embedder and embedder.embed_query(query)
     while True:
         with store.database.snapshot(visibility.as_of) as connection:
             window = resolve(connection, selection, visibility)
-            matches = _matches(connection, window, query, [terms.query_terms(query)])
-            spaces = (
-                vector.spaces(connection, store.embedder.settings, window.scopes) if store.embedder and pending else []
-            )
-            if pending is None or pending.wait(_HOLD_SECONDS):
-                embedded = pending and _embedded(pending, warnings)
-                space = embedded and _usable_space(store, connection, window, query, spaces, embedded[0], warnings)
-                if embedded and space:
-                    keywords = matches if mode == "hybrid" else None
-                    ranking = _by_meaning(connection, window, keywords, space, embedded[1], limit, min_similarity)
-                else:
-                    ranking = fusion.by_keyword(matches, limit)
-                mode = mode if space or (embedded and not window.entries) else "keyword"
-                hits = _hits(store, connection, window, matches, ranking, limit)
-                return SearchResults(results=hits, mode=mode, warnings=warnings)
+            lookup = _Lookup(store, connection, window, query, [terms.query_terms(query)], limit)
+            if not (embedder and pending):
+                return lookup.by_keyword(*[_NO_EMBEDDER] * (mode == "semantic"))
+            spaces = vector.spaces(connection, embedder.settings, window.scopes)
+            if pending.wait(_HOLD_SECONDS):
+                return lookup.by_meaning(pending, spaces, mode, min_similarity)
         pending.wait()  # with the connection given back, so that a slow embedder keeps no other search waiting
 
 
@@ -78,78 +69,66 @@ def _checked(query: str, limit: int) -> str:
     return edges(mask(storable(edges(query, spare=4_000))))
 
 
-def _matches(connection: Connection, window: Window, query: str, sentences: list[list[terms.Term]]) -> Matches:
-    return Matches(connection, window, sentences, of_named_days=days.entries_of(connection, window, query))
+class _Lookup:
+    """One query in one snapshot. Its keywords are matched at once, since every outcome but one needs them."""
 
+    def __init__(
+        self, store: Store, connection: Connection, window: Window, query: str, sentences: list[list[Term]], limit: int
+    ) -> None:
+        self._store = store
+        self._connection = connection
+        self._window = window
+        self._query = query
+        self._limit = limit
+        self._matches = Matches(connection, window, sentences, of_named_days=days.entries_of(connection, window, query))
 
-def _embedded(pending: PendingQuery, warnings: list[str]) -> tuple[Vector, Vector] | None:
-    try:
-        return pending.result()
-    except EmbedderError as error:
-        warnings.append(f"These are keyword results. {error}")
-        return None
+    def by_keyword(self, *warnings: str) -> SearchResults:
+        hits = self._hits(fusion.by_keyword(self._matches, self._limit))
+        return SearchResults(results=hits, mode="keyword", warnings=[*warnings])
 
+    def by_meaning(
+        self, pending: PendingQuery, spaces: list[Space], mode: str, min_similarity: float | None
+    ) -> SearchResults:
+        """An entry needs a word of the query, or a similarity at the floor."""
+        try:
+            probe, asked = pending.result()
+        except EmbedderError as error:
+            return self.by_keyword(f"These are keyword results. {error}")
+        space = vector.of_probe(spaces, probe)
+        warnings = self._lack_of_vectors(space)
+        if not self._window.entries:
+            return SearchResults(results=[], mode=mode, warnings=warnings)
+        if not (space and space.vectors):
+            return self.by_keyword(*warnings)
+        if not space.reads_chinese and terms.is_mostly_chinese(self._query):
+            return self.by_keyword(*warnings, "The embedding model cannot read Chinese, so these are keyword results.")
+        matches, depth = self._matches if mode == "hybrid" else None, max(self._limit, fusion.DEPTH)
+        ranking = fusion.rank(self._connection, self._window, matches, space, asked, depth)
+        floor = space.floor(self._window.entries, is_asked=True) if min_similarity is None else min_similarity
+        excused = ranking.overlaps if min_similarity is None else ()
+        ranking = ranking.where(lambda number: number in excused or ranking.similarities.get(number, 1) >= floor)
+        return SearchResults(results=self._hits(ranking), mode=mode, warnings=warnings)
 
-def _usable_space(
-    store: Store,
-    connection: Connection,
-    window: Window,
-    query: str,
-    spaces: list[Space],
-    probe: Vector,
-    warnings: list[str],
-) -> Space | None:
-    space = vector.of_probe(spaces, probe)
-    if (missing := window.entries_now - (space.vectors if space else 0)) > 0:
-        is_queued = jobs.queued_texts(store, connection) >= missing
+    def _lack_of_vectors(self, space: Space | None) -> list[str]:
+        if (missing := self._window.entries_now - (space.vectors if space else 0)) <= 0:
+            return []
+        is_queued = jobs.queued_texts(self._store, self._connection) >= missing
         mend = "They are queued; `jth memo work` waits for them" if is_queued else "Run `jth memo reindex`"
-        warnings.append(f"Only keywords can find {counted(missing, 'entry')} with no vector from this model. {mend}.")
-    if not (space and space.vectors):
-        return None
-    if not space.reads_chinese and terms.is_mostly_chinese(query):
-        warnings.append("The embedding model cannot read Chinese, so these are keyword results.")
-        return None
-    return space
+        return [f"Only keywords can find {counted(missing, 'entry')} with no vector from this model. {mend}."]
 
-
-def _by_meaning(
-    connection: Connection,
-    window: Window,
-    matches: Matches | None,
-    space: Space,
-    asked: Vector,
-    limit: int,
-    min_similarity: float | None,
-) -> Ranking:
-    """An entry needs a word of the query, or a similarity at the floor."""
-    depth = max(limit, fusion.DEPTH)
-    best = matches.best(depth) if matches else []
-    similarities = vector.nearest(connection, window, space, asked, depth, best)
-    overlaps = matches.overlaps({*best, *similarities}) if matches else {}
-    floor = space.floor(window.entries, is_asked=True) if min_similarity is None else min_similarity
-    ranking = fusion.fuse(overlaps, similarities, space)
-    kept = {
-        number: score
-        for number, score in ranking.scores.items()
-        if similarities.get(number, 1) >= floor or (number in overlaps and min_similarity is None)
-    }
-    return ranking._replace(scores=kept)
-
-
-def _hits(
-    store: Store, connection: Connection, window: Window, matches: Matches, ranking: Ranking, limit: int
-) -> list[Hit]:
-    numbers = list(islice(ranking.scores, limit))
-    words = matches.words(numbers) if ranking.overlaps else {}
-    best = max(ranking.scores.values(), default=0.0)
-    hits = []
-    for number, fields in zip(numbers, reading.summary_fields(store, connection, numbers, window.moment), strict=True):
-        overlap, similarity = ranking.overlaps.get(number), ranking.similarities.get(number)
-        match = Match(
-            words.get(number, []),
-            round(overlap.score, 4) if overlap else 0.0,
-            similarity and round(similarity, 4),
-            round(max(ranking.scores[number], 0.0) / best, 4) if best > 0 else 0.0,
-        )
-        hits.append(Hit(**fields, match=match))
-    return hits
+    def _hits(self, ranking: Ranking) -> list[Hit]:
+        numbers = list(islice(ranking.scores, self._limit))
+        words = self._matches.words(numbers) if ranking.overlaps else {}
+        summaries = reading.summary_fields(self._store, self._connection, numbers, self._window.moment)
+        best = max(ranking.scores.values(), default=0.0)
+        hits = []
+        for number, fields in zip(numbers, summaries, strict=True):
+            overlap, similarity = ranking.overlaps.get(number), ranking.similarities.get(number)
+            match = Match(
+                words.get(number, []),
+                round(overlap.score, 4) if overlap else 0.0,
+                similarity and round(similarity, 4),
+                round(max(ranking.scores[number], 0.0) / best, 4) if best > 0 else 0.0,
+            )
+            hits.append(Hit(**fields, match=match))
+        return hits

@@ -1,9 +1,13 @@
 """Adding up what keywords and meaning say for an entry."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
+from jth.db.connection import Connection
+from jth.embedding.base import Vector
 from jth.search.keyword import Matches, Overlap
-from jth.search.vector import Space
+from jth.search.selection import Window
+from jth.search.vector import Space, nearest
 
 # Looking deeper than this on each side hardly changes the first ten.
 DEPTH = 20
@@ -15,14 +19,22 @@ class Ranking(NamedTuple):
     overlaps: dict[int, Overlap]
     similarities: dict[int, float]
 
+    def where(self, is_kept: Callable[[int], bool]) -> Self:
+        return self._replace(scores={number: score for number, score in self.scores.items() if is_kept(number)})
+
 
 def by_keyword(matches: Matches, limit: int) -> Ranking:
     overlaps = matches.overlaps(matches.best(limit))
     return Ranking({number: overlap.score for number, overlap in overlaps.items()}, overlaps, {})
 
 
-def fuse(overlaps: dict[int, Overlap], similarities: dict[int, float], space: Space) -> Ranking:
-    """Neither side is scaled by its best, which would make a lone weak match count as a strong one."""
+def rank(
+    connection: Connection, window: Window, matches: Matches | None, space: Space, asked: Vector, depth: int
+) -> Ranking:
+    """The best of each side, with both scores. Scaling a side by its best would make a lone weak match a strong one."""
+    best = matches.best(depth) if matches else []
+    similarities = nearest(connection, window, space, asked, depth, best)
+    overlaps = matches.overlaps({*best, *similarities}) if matches else {}
     scores = {number: space.as_share(similarity) for number, similarity in similarities.items()}
     best_meaning = max([0.0, *scores.values()])
     best_keyword = max((overlap.score for overlap in overlaps.values()), default=1.0)
