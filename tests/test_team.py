@@ -9,8 +9,10 @@ import pytest
 from test_panel import PAGES, serving
 
 from jth import AccessError, NotFoundError, Statement
+from jth.db import backup, members
 from rig.conversation import block, item
 from rig.provider import Provider
+from rig.team import settings_for
 from rig.world import contents, eventually
 
 RULE = "Dependencies are installed with pnpm."
@@ -154,17 +156,19 @@ def test_a_member_brings_their_own_memory_along(team, world, provider):
 
 
 def test_what_only_the_administrator_may_do_is_refused_with_the_reason(team):
-    entry_id = team.a.memory().remember(RULE).entries[0].id
-    for command in (
-        ("memo", "erase", entry_id, "--yes"),
-        ("memo", "reindex", "--rebuild"),
-        ("project", "rename", "api", "core"),
-        ("db", "backup"),
-        ("db", "restore", team.a.settings_file, "--force"),
-        ("db", "member", "add", team.a.role, "--all-projects"),
-        ("db", "member", "remove", team.b.role),
+    a, settings = team.a.memory(), settings_for(team.a.database_url, team.a.data_dir)
+    entry_id = a.remember(RULE).entries[0].id
+    for attempt in (
+        lambda: a.erase(entry_id),
+        lambda: a.reindex(rebuild=True),
+        lambda: a.rename_project("api", "core"),
+        lambda: backup.backup(settings),
+        lambda: backup.restore(settings, "any.dump", overwrite=True, before=pytest.fail),
+        lambda: members.add(settings, team.a.role, [], [], all_projects=True, rotate=False),
+        lambda: members.remove(settings, team.b.role, []),
     ):
-        assert f"administrator, the role {team.administrator.role}," in team.a.refusal(*command)
+        with pytest.raises(AccessError, match=f"administrator, the role {team.administrator.role},"):
+            attempt()
 
     administrator = team.administrator.memory()
     administrator.rename_project("api", "core")
@@ -218,6 +222,19 @@ def test_a_teammates_worker_takes_shared_jobs_for_the_same_model_only(team):
         assert provider.texts.count("The car is red.") == 1
     spaces = "SELECT model, count(*) FROM jt_memo.embeddings JOIN jt_memo.embedding_spaces ON id = space_id GROUP BY 1"
     assert dict(team.administrator.sql(spaces)) == {"test-model": 2, "another-model": 1}
+
+
+def test_a_member_with_a_bad_key_fails_only_their_own_jobs(team):
+    with Provider() as provider:
+        team.use(provider)
+        team.b.configure(EMBEDDING_API_KEY="revoked")
+        provider.quirk = lambda _, headers: (401, {"error": "bad key"}) if headers["Authorization"] else None
+        a, b = team.a.memory(), team.b.memory()
+        a.remember("The car is red.")
+        b.remember("The doctor is in.")
+        assert [job.status for job in b.work().jobs] == ["failed", "queued"]
+        a.retry()
+        assert a.work().counts["complete"] == 2
 
 
 def test_a_members_worker_indexes_a_large_scope_and_their_search_uses_it(team, monkeypatch):

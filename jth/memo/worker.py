@@ -26,9 +26,10 @@ _FIRST_RETRY_SECONDS = 0.25
 _TEXTS_PER_COMMIT = 64
 _JOB_LOCKS = 0x6A74_6803
 
+_WANTED = f"{jobs.UNFINISHED} AND (%(helps)s OR owner = current_user)"
 # Small jobs first, so that a new memory never waits behind an import.
 _DUE = f"""
-    SELECT id::text FROM jt_memo.jobs WHERE {jobs.UNFINISHED} AND run_after <= now()
+    SELECT id::text, owner <> current_user FROM jt_memo.jobs WHERE {_WANTED} AND run_after <= now()
     ORDER BY cardinality(entry_ids) > 10, run_after LIMIT 50
 """
 # The attempt is counted before the work, so that a job which crashes its worker runs out of them too.
@@ -54,7 +55,7 @@ log = logging.getLogger(__name__)
 class Worker:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._parameters = {"embedder": store.embedder_key}
+        self._parameters: dict[str, Any] = {"embedder": store.embedder_key}
         self._has_answered = False
         # Why the provider is out, for as long as it is.
         self.outage: EmbedderDownError | None = None
@@ -65,6 +66,7 @@ class Worker:
         if embedder is None:
             return None
         self.outage, done = None, 0
+        self._parameters["helps"] = True
         with self._store.database.connection() as connection:
             try:
                 while size := self._run_next(connection, embedder):
@@ -81,7 +83,7 @@ class Worker:
                 index.settle(connection)
             if done:
                 vector.index_large_scopes(connection)
-            query = f"SELECT extract(epoch FROM min(run_after) - now()) FROM jt_memo.jobs WHERE {jobs.UNFINISHED}"
+            query = f"SELECT extract(epoch FROM min(run_after) - now()) FROM jt_memo.jobs WHERE {_WANTED}"
             seconds = scalar(connection, query, self._parameters)
         return None if seconds is None else max(float(seconds), 0.0)
 
@@ -92,8 +94,11 @@ class Worker:
 
     def _run_next(self, connection: Connection, embedder: Embedder) -> int:
         """Run one job, and return its size; 0 if there is none to take."""
-        for (job_id,) in connection.execute(_DUE, self._parameters).fetchall():
+        for job_id, is_anothers in connection.execute(_DUE, self._parameters).fetchall():
             self._await_provider(embedder)
+            if is_anothers and connection.is_member and not (self._parameters["helps"] and _answers(embedder)):
+                self._parameters["helps"] = False  # one's own bad key must not fail a teammate's job
+                continue
             with locks.holding(connection, *jobs.lock_of(_JOB_LOCKS, job_id)) as is_held:
                 if is_held and (job := connection.execute(_CLAIM, self._parameters | {"id": job_id}).fetchone()):
                     _Attempt(connection, embedder, job).run()
@@ -103,13 +108,19 @@ class Worker:
     def _await_provider(self, embedder: Embedder) -> None:
         """Probe before claiming, so that jobs stay queued while the provider is out."""
         if not self._has_answered:
-            try:
-                embedder.embed([])
-            except EmbedderDownError:
-                raise
-            except Exception:
-                log.info("The probe failed; the job will say how.")
+            _answers(embedder)
             self._has_answered = True
+
+
+def _answers(embedder: Embedder) -> bool:
+    try:
+        embedder.embed([])
+    except EmbedderDownError:
+        raise
+    except Exception:
+        log.info("The probe failed; the job will say how.")
+        return False
+    return True
 
 
 class _Attempt:
