@@ -158,6 +158,7 @@ def test_on_a_terminal_every_view_is_for_people_and_stored_text_stays_text(world
         ["doctor"],
         ["project", "list"],
         ["db", "status"],
+        ["db", "member", "list"],
         ["memo", "erase", second, "--yes"],
     ]
 

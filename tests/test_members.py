@@ -9,12 +9,13 @@ from alembic import command
 from alembic.config import Config
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from jth import DatabaseError
+from jth import DatabaseError, InputError
+from jth.db import members
 from jth.db.migrate import scripts_folder
 from jth.profile import read_settings_file
 from jth.resident import control
 from rig.conversation import block, item
-from rig.team import Person, hand_over, login, unique
+from rig.team import Person, hand_over, login, settings_for, unique
 from rig.world import contents
 
 RULE = "Dependencies are installed with pnpm."
@@ -52,14 +53,17 @@ def test_a_member_is_added_listed_narrowed_and_removed(team, bare):
 
 def test_bad_members_are_refused(team, postgres):
     login(postgres, team.url, "unbound", "BYPASSRLS")
-    for arguments, cause in (
-        (("add", 'x"; DROP', "--all-projects"), "letters, digits"),
-        (("add", unique("member_d")), "--project"),
-        (("add", unique("unbound"), "--project=api"), "get around row security"),
-        (("add", team.administrator.role, "--project=api"), "get around row security"),
-        (("remove", "nobody"), "no member"),
+    settings = settings_for(team.administrator.database_url, team.administrator.data_dir)
+    for name, projects, cause in (
+        ('x"; DROP', ["api"], "letters, digits"),
+        (unique("member_d"), [], "--project"),
+        (unique("unbound"), ["api"], "get around row security"),
+        (team.administrator.role, ["api"], "get around row security"),
     ):
-        assert cause in team.administrator.refusal("db", "member", *arguments)
+        with pytest.raises(InputError, match=cause):
+            members.add(settings, name, projects, [], all_projects=False, rotate=False)
+    with pytest.raises(InputError, match="no member"):
+        members.remove(settings, "nobody", [])
     assert "embedded server" in team.administrator.refusal("db", "member", "add", "x", JTH_DATABASE_URL="")
 
 

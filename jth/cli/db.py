@@ -122,4 +122,4 @@ def list_(app: App) -> None:
     """Show the members with their projects. A member sees only themselves."""
     from jth.db import members
 
-    app.show(members.every(app.settings))
+    app.show(members.every(app.settings), "members")

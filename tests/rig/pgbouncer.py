@@ -26,6 +26,7 @@ min_pool_size = 3
 server_round_robin = 1
 auth_type = scram-sha-256
 auth_file = users.txt
+server_tls_sslmode = prefer
 client_tls_sslmode = require
 client_tls_key_file = key.pem
 client_tls_cert_file = certificate.pem

@@ -67,3 +67,17 @@ def welcome(result: Result) -> View:
     )
     yield from (plain(note, "dim") for note in result["notes"])
     yield plain(f"\n{result['next']}", "bold")
+
+
+def members(result: Result) -> View:
+    rows = [
+        (
+            plain(each["name"]),
+            cell(each["viewers"]),
+            cell(each["businesses"]),
+            cell("all" if each["all_projects"] else each["projects"]),
+        )
+        for each in result["results"]
+    ]
+    yield table(("member", "viewers", "businesses", "projects"), rows) if rows else "There are no members."
+    yield plain(f"The administrator is the role {result['administrator']}.")
