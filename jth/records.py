@@ -79,6 +79,8 @@ class Source(Struct):
     # For a document: its file and line, and a digest of the statement that stood there.
     location: str | None
     fingerprint: str | None
+    # On a shared database, whose conversation it is, if not the reader's.
+    teammate: str | None
 
 
 class Relation(Struct):

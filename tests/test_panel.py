@@ -386,3 +386,11 @@ def test_pages_of_pairs_add_up_to_the_whole(memory, monkeypatch):
     suspected = every_page(memory.browse_conflicts, suspected=True)
     assert sorted(each.ids for each in suspected) == sorted(each.ids for each in whole.suspected) != []
     assert sorted(each.id for each in every_page(memory.browse_tidy)) == sorted(each.id for each in memory.tidy()) != []
+
+
+def test_an_imported_note_shows_its_file_and_line(world, memory, address, client):
+    (world.project / "notes.md").write_text("# Notes\n\n- Releases are cut on Thursdays.\n")
+    world.jth("memo", "import", "notes.md", "--apply")
+    for path in ("/review", f"/entries/{memory.review_list()[0].id}"):
+        shown = client.get(path, params=address.params).raise_for_status().text
+        assert re.search(r"notes\.md:3\s+reads", shown)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from datetime import UTC, datetime
 
 import httpx
@@ -117,6 +118,7 @@ def test_the_panel_shows_a_member_what_is_theirs_to_see(team):
         pages = [client.get(address.copy_with(path=path)) for path in (*PAGES, f"/entries/{entry_id}")]
     assert {page.status_code for page in pages} == {200}
     assert RULE in pages[-1].text
+    assert re.search(rf"<figcaption>\s*{team.a.role}\s+said", pages[-1].text)
     assert not [page.url for page in pages if ASIDE in page.text or "A private preference" in page.text]
 
 

@@ -35,7 +35,8 @@ _ENTRY = f"""
 _SOURCES = """
     SELECT role, purpose, quote, quote_start, text, occurred_at, session_id,
         CASE role WHEN 'document' THEN host_message_id END AS location,
-        CASE role WHEN 'document' THEN left(encode(sha256(convert_to(text, 'UTF8')), 'hex'), 16) END AS fingerprint
+        CASE role WHEN 'document' THEN left(encode(sha256(convert_to(text, 'UTF8')), 'hex'), 16) END AS fingerprint,
+        CASE WHEN owner <> current_user AND EXISTS (SELECT FROM jt_memo.members) THEN owner END AS teammate
     FROM jt_memo.quotes WHERE entry_id = %(id)s::uuid AND recorded_at <= %(moment)s ORDER BY id LIMIT %(limit)s
 """
 _RELATIONS = """
@@ -145,7 +146,7 @@ def entry(store: Store, connection: Connection, entry_id: str, level: str, momen
     lists = {name: connection.execute(query, parameters).fetchall() for name, query in queries.items()}
     found.cut = [name for name, rows in lists.items() if len(rows) > count]
     found.sources = [
-        Source(row.role, row.purpose, cut(row.quote, chars), _around(row, chars), *row[-4:])
+        Source(row.role, row.purpose, cut(row.quote, chars), _around(row, chars), *row[-5:])
         for row in lists["sources"][:count]
     ]
     found.relations = [

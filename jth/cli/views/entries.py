@@ -51,7 +51,7 @@ def card(entry: Result) -> View:
         parts += [
             "",
             Text(
-                f"{_SPEAKERS[source['role']]},"
+                f"{_speaker(source)},"
                 f" {local_time(source['occurred_at']) or printable(source['location'] or 'undated')}",
                 "dim",
             ),
@@ -175,3 +175,9 @@ def _tags(entry: Result, separator: str) -> Text:
         *(flag for flag in ("archived", "pinned") if entry[flag]),
     ]
     return Text(separator).join(tag(word) for word in tags if word not in ("active", "fact"))
+
+
+def _speaker(source: dict[str, Any]) -> str:
+    return (
+        printable(source["teammate"]) if source["teammate"] and source["role"] == "user" else _SPEAKERS[source["role"]]
+    )
