@@ -22,12 +22,12 @@ def find_declaration(reply: str) -> str | None:
     found: list[str] | None = None
     fence, is_open = "", False
     for line in reply.replace("\r\n", "\n").split("\n"):
-        if not fence and (opening := re.match(_OPENING, line)):
+        if not fence and "<!--" in line and (opening := re.match(_OPENING, line)):
             found, is_open, line = [], True, line[opening.end() :]
         if is_open and found is not None:
             is_open = not line.rstrip().endswith("-->")
             found.append(line if is_open else line.rstrip().removesuffix("-->"))
-        elif marks := re.match(_FENCE, line):
+        elif ("```" in line or "~~~" in line) and (marks := re.match(_FENCE, line)):
             if not fence:
                 fence = marks[1]
             elif marks[1].startswith(fence) and not marks[2].strip():

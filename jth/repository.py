@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from jth import bindings, files
 
-_REMOTE = re.compile(r"(?:[a-z+]+://(?:.*@)?|[^/]*@|(?=[^/]{2,}:))([^/:]+)(?::\d+(?=/))?[:/]+([^?#]*).*", re.I)
+_REMOTE = re.compile(r"(?:[a-z+]+://(?:.*@)?|[^/]*@|(?=[^/]{2,}:))([^/:@]+)(?::\d+(?=/))?[:/]+([^?#]*).*", re.I | re.S)
 
 
 class Workspace(NamedTuple):

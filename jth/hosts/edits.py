@@ -46,7 +46,7 @@ class Section(NamedTuple):
 Change = str | Section | list[Setting | Member]
 
 SECTION_BEGIN, SECTION_END = "<!-- jth:begin -->", "<!-- jth:end -->"
-_SECTION = re.compile(rf"(?:\r?\n)?{SECTION_BEGIN}.*?{SECTION_END}(?:\r?\n)?", re.DOTALL)
+_SECTION = re.compile(rf"(?:\r?\n)?{SECTION_BEGIN}(?:(?!{SECTION_BEGIN}).)*?{SECTION_END}(?:\r?\n)?", re.DOTALL)
 
 
 def applied(name: str, text: str | None, change: Change, previous: Previous) -> str:

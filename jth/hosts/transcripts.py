@@ -14,6 +14,7 @@ from typing import IO, Any, cast
 from jth import jsonl
 from jth.errors import InputError
 from jth.memo.drafts import Message
+from jth.text import storable
 from jth.times import parse_time
 
 _RUNS_JTH = re.compile(
@@ -76,6 +77,10 @@ def field(value: Any, *names: str) -> Any:
     for name in names:
         value = value.get(name) if isinstance(value, dict) else None
     return value
+
+
+def id_of(value: Any) -> str | None:
+    return storable(value) if isinstance(value, str) else None
 
 
 def text_of(content: Any) -> str:

@@ -14,6 +14,9 @@ from jth.memo.checks import Check, Checker
 from jth.memo.drafts import Draft, Place
 
 _MAX_ANCHORS = 5
+_MAX_PLAIN_CHARS = 300
+# The shapes backtrack, so each refuses a long text first.
+_IS_SHORT = rf"\A(?!(?s:.){{{_MAX_PLAIN_CHARS + 1}}})"
 _PARTS = {
     "FILE": r"(?P<is_file>(?:the )?file |文件 ?)?`?"
     r"(?P<path>[A-Za-z0-9_.~@+/-]+?|[\w./-]+?\.[a-z]{1,5})`?(?: ?(?:file|文件))?",
@@ -24,7 +27,12 @@ _PARTS = {
 }
 # `·` stands for an optional space, as Chinese is written with or without them around Latin words.
 _SHAPES = [
-    (kind, re.compile(re.sub("|".join(_PARTS), lambda part: _PARTS[part[0]], shape).replace("·", " ?"), re.IGNORECASE))
+    (
+        kind,
+        re.compile(
+            _IS_SHORT + re.sub("|".join(_PARTS), lambda part: _PARTS[part[0]], shape).replace("·", " ?"), re.IGNORECASE
+        ),
+    )
     for kind, shapes in {
         "file_absent": [
             "FILE (?:does not|doesn't) exist",
@@ -106,7 +114,7 @@ def _implied(statement: str, checker: Checker | None) -> list[Check]:
 def _compiled(statement: str) -> tuple[dict[str, Any], bool] | None:
     """The fields of a statement that is wholly of a known shape, and whether it is clearly meant literally."""
     statement = statement.strip().rstrip(".。")
-    if len(statement) > 300 or not re.search(
+    if len(statement) > _MAX_PLAIN_CHARS or not re.search(
         "exist|there is|contain| in |^in | sets |PATH|存在|没有|含|是|为|等于", statement, re.IGNORECASE
     ):
         return None

@@ -13,6 +13,8 @@ _IGNORED = re.compile(rf"[\s{_MARKS}]+")
 _IGNORED_ASCII = bytes(code for code in range(128) if _IGNORED.match(chr(code)))
 _CJK = re.compile(f"[{CJK}]")
 _INSIDE_WORD = re.compile(rf"(?<=[^\W_{CJK}])(?:[^\W_{CJK}]|['’]t\b)|(?<=\d)[.,]\d|(?<=\d[.,])\d")
+# Normalising can grow a text 18-fold and sorts accents in quadratic time, so it gets a little at once.
+_PIECE = re.compile(r"(?s).{1,1024}[\u0300-\u036f]{0,30}")
 _END_PUNCTUATION = ".!,。"
 _STRIDE = 512
 # A quote this long may have been cut to fit its limit, in the middle of a word.
@@ -21,10 +23,14 @@ _MAX_FALSE_STARTS = 50
 
 
 def fold(text: str) -> str:
-    """Each character folds on its own, so the fold of a prefix is a prefix of the fold."""
+    """Each character folds to the same length wherever it stands, which is how a place in the fold is traced back."""
     if text.isascii():
         return _without_ignored_ascii(text.lower())
-    plain = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+    return "".join(_fold_piece(piece[0]) for piece in _PIECE.finditer(text))
+
+
+def _fold_piece(piece: str) -> str:
+    plain = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", piece).casefold())
     return _IGNORED.sub("", _without_ignored_ascii(plain))
 
 

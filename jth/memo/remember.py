@@ -51,10 +51,10 @@ def draft(statement: Statement, default_scope: Callable[[], Scope]) -> Draft:
 def _checked(statement: Statement, default_scope: Callable[[], Scope]) -> Callable[[], Draft]:
     """Raises for a bad statement. Masking costs more and cannot fail, so it is left to the returned function."""
     text, quote = storable(statement.text).strip(), storable(statement.quote or "").strip()
-    if not quotes.fold(text):
-        raise InputError("The statement is empty.")
     if len(text) > MAX_CHARS:
         raise InputError(f"The statement has {len(text):,} characters; the limit is {MAX_CHARS:,}. Split it up.")
+    if not quotes.fold(text):
+        raise InputError("The statement is empty.")
     if statement.kind and statement.kind.lower() not in _KINDS:
         raise InputError(f"The kind must be one of {', '.join(_KINDS)}.")
     valid_from = optional_time(statement.valid_from or None, "valid_from")

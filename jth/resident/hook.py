@@ -8,7 +8,7 @@ import time
 
 from jth import hosts, profile
 from jth.bindings import Binding
-from jth.block import MAX_BYTES, find_declaration
+from jth.block import MARKER, MAX_BYTES, find_declaration
 from jth.errors import DatabaseError, JthError, RevisionError
 from jth.hosts import activity, pause, protocol, spool, tally, tool_calls, watch
 from jth.resident import client
@@ -46,6 +46,7 @@ class _Hook:
         event = _head_of(raw) if is_too_large else json.loads(raw.decode("utf-8-sig", "replace"))
         name = event.get("hook_event_name")
         reply = event.get("last_assistant_message") if name == "Stop" and not event.get("agent_id") else None
+        self._is_unsaved = isinstance(reply, str) and MARKER in reply  # until a closer look, which takes time
         body = find_declaration(reply) if isinstance(reply, str) else None
         self._is_unsaved = body is not None
         self.profile, binding = self._locate(str(event.get("cwd") or os.curdir))

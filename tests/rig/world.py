@@ -70,6 +70,8 @@ class World:
             "HF_HUB_OFFLINE": "1",
         }
         self.project = self.repository(self.home / "api")
+        # What each jth command is run under.
+        self.launcher = []
         self._opened = []
 
     def repository(self, folder, remote=None):
@@ -107,7 +109,7 @@ class World:
 
     def run(self, *arguments, stdin="", cwd=None, **variables):
         return subprocess.run(
-            [JTH, *map(str, arguments)],
+            [*self.launcher, JTH, *map(str, arguments)],
             input=stdin,
             cwd=cwd or self.project,
             env=self.env | variables,

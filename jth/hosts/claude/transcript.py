@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from jth.hosts import MCP_SERVER
-from jth.hosts.transcripts import field, records, strings, text_of, time_of, tool_messages
+from jth.hosts.transcripts import field, id_of, records, strings, text_of, time_of, tool_messages
 from jth.memo.drafts import Message
 
 LAG_SECONDS = 1.5
@@ -44,8 +44,8 @@ def messages(
     for record in records(file, None, (b'"user"', b'"assistant"', b'"queued_command"'), start):
         if record.get("isSidechain") or record.get("isMeta") or record.get("isCompactSummary"):
             continue
-        content, place = field(record, "message", "content"), (str(record.get("uuid")), time_of(record))
-        turn = record.get("promptId") or turn
+        content, place = field(record, "message", "content"), (str(id_of(record.get("uuid"))), time_of(record))
+        turn = id_of(record.get("promptId")) or turn
         blocks = content if isinstance(content, list) else []
         if record.get("type") == "user" and _is_prompt(record):
             is_this_turn = turn_id is not None and record.get("promptId") == turn_id

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from jth.errors import InputError
 from jth.hosts import MCP_SERVER
-from jth.hosts.transcripts import field, opened, records, strings, text_of, time_of, tool_messages
+from jth.hosts.transcripts import field, id_of, opened, records, strings, text_of, time_of, tool_messages
 from jth.memo.drafts import Message
 
 LAG_SECONDS = 0.0
@@ -52,7 +52,7 @@ def messages(
             has_seen_turn = turn_id is not None and field(payload, "turn_id") == turn_id
             for message in _item_messages(field(payload, "item"), record):
                 if not (is_subagent and message.role == "user"):  # that is the parent agent speaking
-                    yield message._replace(turn_id=field(payload, "turn_id"))
+                    yield message._replace(turn_id=id_of(field(payload, "turn_id")))
 
 
 def parent_session(path: str) -> str | None:
@@ -109,7 +109,7 @@ def _search(session_id: str, near: str | None) -> str | None:
 
 
 def _item_messages(item: Any, record: dict[str, Any]) -> Iterator[Message]:
-    message_id, at = str(field(item, "id")), time_of(record)
+    message_id, at = str(id_of(field(item, "id"))), time_of(record)
     match field(item, "type"):
         case "UserMessage":
             yield Message("user", text_of(item.get("content")), message_id, at)
