@@ -9,8 +9,11 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
+import psycopg
+
+from jth.errors import DatabaseError
 from jth.hosts import spool
-from rig.conversation import Conversation
+from jth.resident import client
 from rig.faults import audit, sandbox
 from rig.faults.breaking import MODELS, Breaker
 from rig.faults.sessions import Agent, Record
@@ -26,8 +29,10 @@ def main(root, declarations, kills, seed):
     world, record, started = World(root), Record(), time.monotonic()
     world.data_dir.mkdir(0o755)  # or root's cluster would move out to the machine's own disk
     with Provider(MODELS[0][1]) as provider:
-        world.configure(EMBEDDING_BASE_URL=provider.url, EMBEDDING_MODEL="test-model", EMBEDDING_TIMEOUT_MS=2000)
+        world.configure(EMBEDDING_BASE_URL=provider.url, EMBEDDING_MODEL="test-model")
         world.jth("init", "--yes", "--host", "codex")
+        world.stop()
+        world.configure(EMBEDDING_TIMEOUT_MS=2000)
         _work_and_break(world, Breaker(world, provider, record, seed), record, declarations, kills, seed)
         _settle(world, record)
         problems = record.problems + audit.everything(world, record.statements, provider, MODELS)
@@ -64,15 +69,19 @@ def _work_and_break(world, breaker, record, declarations, kills, seed):
 
 
 def _settle(world, record):
-    """A new session is all that it takes, but for the failed jobs that wait for `retry`."""
+    """One wake-up, as from any hook, is all that it takes, but for the failed jobs that wait for `retry`."""
+
+    def is_quiet():
+        with suppress(psycopg.OperationalError, DatabaseError):  # it may still be recovering from the last kill
+            return not spool.waiting(world.profile) and not world.value(_UNFINISHED)
 
     def await_quiet():
         try:
-            eventually(lambda: not spool.waiting(world.profile) and not world.value(_UNFINISHED), 600)
+            eventually(is_quiet, 600)
         except AssertionError:
             record.problems.append("the spool or the queue never emptied by itself")
 
-    Conversation(world).start()
+    client.wake(world.profile)
     await_quiet()
     record.problems += audit.failed_jobs(world)
     record.counts["jobs that needed retry"] = len(world.jth("memo", "retry", "--all")["retried"])
