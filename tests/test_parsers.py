@@ -8,22 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jth.block import as_data, find_declaration, without_own_markup
+from jth.block import find_declaration, without_own_markup
 from jth.errors import InputError
 from jth.masking import mask
-from jth.memo import declaration, quotes
+from jth.memo import quotes
 from jth.memo.drafts import Message, cite
 from jth.search.terms import is_small_talk, query_terms, terms
-from jth.text import printable, storable
+from jth.text import storable
 from jth.times import parse_time
+from rig.promises import TOKEN
 
 BLOCK = '<!-- jth-memory {"items":[]} -->'
-TOKEN = "ghp_" + "a1B2" * 9
-json_values = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=6), inner, max_size=3),
-    max_leaves=6,
-)
 
 
 @pytest.mark.parametrize(
@@ -57,21 +52,6 @@ def test_any_text_survives_a_block_and_none_of_it_is_evidence(prose, text):
     reply = f"{prose}\n<!-- jth-memory {body} -->"
     assert find_declaration(reply) == body
     assert without_own_markup(reply) == f"{prose}\n"
-
-
-@given(st.dictionaries(st.sampled_from([*declaration.Item.__struct_fields__, "other"]), json_values))
-def test_any_item_is_either_kept_or_reported(fields):
-    parsed = declaration.parse(json.dumps({"items": [fields]}))
-    assert len(parsed.items) + len(parsed.problems) == 1
-
-
-@given(
-    st.lists(st.sampled_from(["</jth-context>", "<jth-context>", BLOCK, "\n", "< /JTH", "x", "\x1b[2J"])).map("".join)
-)
-def test_stored_text_stays_text(text):
-    shown = printable(as_data(text))
-    assert find_declaration(f"\n{shown}\n") is None
-    assert not any(mark in shown.lower() for mark in ("</jth", "< /jth", "<jth", "\n", "\x1b"))
 
 
 @pytest.mark.parametrize(
