@@ -177,7 +177,7 @@ def _tags(entry: Result, separator: str) -> Text:
     return Text(separator).join(tag(word) for word in tags if word not in ("active", "fact"))
 
 
-def _speaker(source: dict[str, Any]) -> str:
+def _speaker(source: Result) -> str:
     return (
         printable(source["teammate"]) if source["teammate"] and source["role"] == "user" else _SPEAKERS[source["role"]]
     )
