@@ -63,6 +63,11 @@ QUIRKS = {
         (413, {"code": 20042, "message": "too many"}) if len(body["input"]) > 4 else None
     ),
     "refuses dimensions": lambda p, body: (400, {"message": "not matryoshka"}) if "dimensions" in body else None,
+    "refuses floats by name": lambda p, body: (
+        (400, {"detail": "Value 'float' supplied for argument 'encoding_format' is not valid"})
+        if "encoding_format" in body
+        else None
+    ),
     "every index 0": lambda p, body: (200, {"data": [row | {"index": 0} for row in reversed(p.rows(body))]}),
     "no index at all": lambda p, body: (
         200,

@@ -54,6 +54,7 @@ class HttpEmbedder:
         """`meter` is told the tokens of each answer, or None where the provider does not state them."""
         self.settings = settings
         self._meter = meter
+        self._sends_format = True
         self._sends_dimensions = settings.dimensions is not None
         self._queries = ThreadPoolExecutor(max_workers=8, thread_name_prefix="query")
 
@@ -133,7 +134,9 @@ class HttpEmbedder:
     def _request(self, texts: list[str], timeout: float) -> list[Vector]:
         import httpx
 
-        body: dict[str, object] = {"model": self.settings.model, "input": texts, "encoding_format": "float"}
+        body: dict[str, object] = {"model": self.settings.model, "input": texts}
+        if self._sends_format:
+            body["encoding_format"] = "float"
         if self._sends_dimensions:
             body["dimensions"] = self.settings.dimensions
         try:
@@ -150,6 +153,9 @@ class HttpEmbedder:
             reason = self._safe(str(error) or type(error).__name__)
             raise EmbedderDownError(f"Cannot reach the embedder at EMBEDDING_BASE_URL: {reason}.") from None
         if not response.is_success:
+            if response.status_code in (400, 422) and "encoding_format" in body and "encoding_format" in response.text:
+                self._sends_format = False  # Voyage refuses "float", and sends floats when it is not asked
+                return self._request(texts, timeout)
             raise self._failure(response)
         answer = _Answer([])
         try:
