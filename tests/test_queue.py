@@ -271,16 +271,30 @@ def test_a_worker_that_loses_its_connection_cannot_publish_and_its_job_is_picked
     assert (provider.texts.count(texts[0]), provider.texts.count(texts[-1])) == (1, 2)
 
 
+def before_each_vector(world, statement):
+    world.sql(
+        f"CREATE FUNCTION trouble() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN {statement}; RETURN NEW; END';"
+        " CREATE TRIGGER trouble BEFORE INSERT ON jt_memo.embeddings FOR EACH ROW EXECUTE FUNCTION trouble()"
+    )
+
+
+def test_a_connection_lost_while_publishing_is_no_fault_of_the_job(world, provider, caplog):
+    memory = store(world)
+    before_each_vector(world, "PERFORM pg_terminate_backend(pg_backend_pid())")
+    with pytest.raises(DatabaseError):
+        memory.work()
+    assert [record.message for record in caplog.records if record.name.startswith("jth")] == []
+    world.sql("DROP FUNCTION trouble CASCADE")
+    assert [(job.status, job.failure_history) for job in memory.work().jobs] == [("complete", [])]
+
+
 def test_a_full_disk_uses_no_attempts(world, provider):
     memory = store(world, TEXTS[:1])
-    world.sql(
-        "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';"
-        " CREATE TRIGGER no_room BEFORE INSERT ON jt_memo.embeddings EXECUTE FUNCTION no_room()"
-    )
+    before_each_vector(world, "RAISE disk_full")
     for _ in range(MAX_ATTEMPTS + 1):
         with pytest.raises(DatabaseError, match="disk_full"):
             memory.work()
-    world.sql("DROP FUNCTION no_room CASCADE")
+    world.sql("DROP FUNCTION trouble CASCADE")
     assert [(job.status, job.attempts) for job in memory.work().jobs] == [("complete", 1)]
 
 

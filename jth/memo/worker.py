@@ -10,7 +10,7 @@ import uuid
 from typing import Any
 
 from pgvector import HalfVector
-from psycopg.errors import DiskFull, OutOfMemory
+from psycopg.errors import AdminShutdown, CrashShutdown, DiskFull, OperationalError, OutOfMemory
 
 from jth.db import locks
 from jth.db.connection import Connection, scalar, stamped_transaction
@@ -123,6 +123,12 @@ def _answers(embedder: Embedder) -> bool:
     return True
 
 
+def _is_cut_off(error: Exception) -> bool:
+    """The driver may raise before it has marked a lost connection as closed."""
+    is_drivers_own = isinstance(error, OperationalError) and error.sqlstate is None
+    return is_drivers_own or isinstance(error, AdminShutdown | CrashShutdown)
+
+
 class _Attempt:
     def __init__(self, connection: Connection, embedder: Embedder, job: Any) -> None:
         self._connection = connection
@@ -151,7 +157,7 @@ class _Attempt:
         except EmbedderError as error:
             self._fall_short(str(error), is_final=isinstance(error, EmbedderRejectedError))
         except Exception as error:
-            if self._connection.closed:
+            if self._connection.closed or _is_cut_off(error):
                 raise
             if isinstance(error, DiskFull | OutOfMemory):  # no fault of the job's
                 jobs.end_attempt(self._connection, self._job.id, "queued", refund=1)
