@@ -30,7 +30,6 @@ _TUNING = {
     "work_mem": "32MB",
     "max_parallel_workers_per_gather": "0",
     "random_page_cost": "1.1",
-    "maintenance_work_mem": "256MB",
     "max_parallel_maintenance_workers": "0",
     "hnsw.ef_search": "100",
     "hnsw.iterative_scan": "relaxed_order",
@@ -42,6 +41,7 @@ _GREETING = """
         jt_memo.person()
     FROM (SELECT) one LEFT JOIN pg_type t ON t.oid = to_regtype('halfvec')
 """
+_SET_LIMITS = "SELECT set_config('statement_timeout', %s, false), set_config('maintenance_work_mem', %s, false)"
 _ASK_TO_JOIN = "On a shared database, its administrator gives access with `jth db member add`."
 
 
@@ -186,18 +186,20 @@ def stamped_transaction(connection: Connection) -> Iterator[datetime]:
 
 
 @contextmanager
-def no_time_limit(connection: Connection) -> Iterator[None]:
-    """For upkeep that cannot run in a transaction, where SET LOCAL would do."""
-    if connection.is_pooled:  # it has none outside a transaction
+def unhurried(connection: Connection) -> Iterator[None]:
+    """No time limit and more memory, for upkeep that cannot run in a transaction, where SET LOCAL would do."""
+    if connection.is_pooled:  # it has no settings outside a transaction
         yield
         return
-    limit = scalar(connection, "SHOW statement_timeout")
-    connection.execute("SET statement_timeout = 0")
+    before = [scalar(connection, f"SHOW {name}") for name in ("statement_timeout", "maintenance_work_mem")]
+    # A graph that outgrows its memory builds many times slower. Only what it needs is taken, about 1.4 KB a vector.
+    spare = scalar(connection, "SELECT pg_size_bytes(current_setting('effective_cache_size')) / 2 >> 20")
+    connection.execute(_SET_LIMITS, ["0", f"{min(max(spare, 64), 2048)}MB"])
     try:
         yield
     finally:
         if not connection.closed:
-            connection.execute("SELECT set_config('statement_timeout', %s, false)", [limit])
+            connection.execute(_SET_LIMITS, before)
 
 
 @contextmanager

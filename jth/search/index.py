@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
-from jth.db.connection import Connection, insert, no_time_limit
+from jth.db.connection import Connection, insert, unhurried
 from jth.search import frames, postings
 from jth.search.terms import entry_weights
 
@@ -72,7 +72,7 @@ def refresh_visibility(connection: Connection, entry_ids: list[str]) -> None:
 def settle(connection: Connection, more_tables: tuple[str, ...] = ()) -> None:
     """After a bulk write: dead rows slow searches down, and plans need fresh statistics."""
     tables = ("posting_runs", "frames", "entries", "embeddings", "publications", "declaration_sources", "scope_totals")
-    with no_time_limit(connection):
+    with unhurried(connection):
         connection.execute("VACUUM (ANALYZE) " + ", ".join(f"jt_memo.{table}" for table in {*tables, *more_tables}))
 
 

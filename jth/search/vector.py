@@ -8,7 +8,7 @@ import psycopg
 from pgvector import HalfVector
 
 from jth.db import locks
-from jth.db.connection import Connection, no_time_limit, scalar
+from jth.db.connection import Connection, scalar, unhurried
 from jth.embedding.base import Vector, same_model
 from jth.search.selection import HIDDEN, Window
 from jth.settings import EmbeddingSettings
@@ -127,7 +127,7 @@ def index_large_scopes(connection: Connection) -> None:
     if not connection.execute(_UNINDEXED, [INDEXED_FROM]).fetchone():
         return
     try:
-        with locks.holding(connection, _INDEXING_LOCK) as is_held, no_time_limit(connection):
+        with locks.holding(connection, _INDEXING_LOCK) as is_held, unhurried(connection):
             for name, space, scope in connection.execute(_UNINDEXED, [INDEXED_FROM]).fetchall() if is_held else ():
                 _build_index(connection, name, space, scope)
     except (psycopg.errors.InsufficientPrivilege, psycopg.DataError) as error:

@@ -106,6 +106,8 @@ class Jth(System):
         stored = self.run("memo", "remember", "--file", str(file))["entries"]
         storing = time.perf_counter() - start
         self.run("memo", "work")
+        while self.sql("SELECT true FROM pg_stat_progress_create_index"):  # the resident process may be building one
+            time.sleep(0.1)
         file.unlink()
         return Filled([each["id"] for each in stored], storing, time.perf_counter() - start)
 
