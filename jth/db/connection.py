@@ -31,7 +31,6 @@ _TUNING = {
     "max_parallel_workers_per_gather": "0",
     "random_page_cost": "1.1",
     "max_parallel_maintenance_workers": "0",
-    "hnsw.ef_search": "100",
     "hnsw.iterative_scan": "relaxed_order",
 }
 _TUNE_SESSION = "SET TimeZone = 'UTC';" + "".join(f"SET {name} = '{value}';" for name, value in _TUNING.items())

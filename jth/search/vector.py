@@ -15,6 +15,8 @@ from jth.settings import EmbeddingSettings
 
 # Below this a scan is as quick as a graph, and exact.
 INDEXED_FROM = 2_000
+# pgvector's default ef_search. It finds 99% of the nearest ten among 10,000 vectors; a larger graph needs more.
+_USUAL_BREADTH = 40
 _FULL_MATCH_DEVIATIONS = 4.5
 _MAX_INDEXED_WIDTH = 4_000  # pgvector's limit for halfvec
 _INDEX_NAME = "'embeddings_near_' || t.space_id || '_' || t.scope_id"
@@ -110,6 +112,8 @@ def nearest(
     connection: Connection, window: Window, space: Space, vector: Vector, limit: int, also: list[int]
 ) -> dict[int, float]:
     """Similarities by entry number, best first: of the nearest entries, and of those named in `also`."""
+    if space.indexed_scopes and (breadth := math.isqrt(space.vectors) // 3) > _USUAL_BREADTH:
+        connection.execute("SELECT set_config('hnsw.ef_search', %s, true)", [str(min(breadth, 1_000))])
     query = _EXACT + "".join(
         _BY_INDEX.format(width=len(vector), space=space.id, scope=scope, limit=limit) for scope in space.indexed_scopes
     )

@@ -18,7 +18,7 @@ def with_local_model(memories: list[dict], *, manages_server: bool = False) -> I
         if "parents" in memory:
             vectors.blend(with_quote(memory), *map(with_quote, memory["parents"]))
     with serving(vectors) as endpoint:
-        store = Jth(vectors, endpoint, quotes=True, manages_server=manages_server)
+        store = Jth(vectors, endpoint, quotes=True, manages_server=manages_server, EMBEDDING_BATCH_SIZE="100")
         ids = store.fill(memories).ids
     del vectors
     store.use_local_model()

@@ -80,11 +80,13 @@ class System:
 class Jth(System):
     """Its folder is a connected project, `bench`. One store may have the default database, and so start the server."""
 
-    def __init__(self, vectors: Vectors, endpoint: str, *, quotes: bool, manages_server: bool = False) -> None:
+    def __init__(
+        self, vectors: Vectors, endpoint: str, *, quotes: bool, manages_server: bool = False, **settings: str
+    ) -> None:
         super().__init__()
         self._server = {} if manages_server else {"JTH_DATABASE_URL": self.database}
         self.env_file = self.folder.with_suffix(".env")
-        self._embedder = {"EMBEDDING_BASE_URL": endpoint, "EMBEDDING_MODEL": vectors.model}
+        self._embedder = {"EMBEDDING_BASE_URL": endpoint, "EMBEDDING_MODEL": vectors.model, **settings}
         self._embedder["EMBEDDING_INCLUDE_QUOTES"] = str(quotes)
         self._configure(self._embedder)
         subprocess.run(["git", "init", "--quiet", self.folder], check=True)
