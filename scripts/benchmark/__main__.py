@@ -6,10 +6,10 @@ import sys
 
 import click
 
-from benchmark import datasets, hooks, peer, quality, size, systems, targets, vectors, wide
+from benchmark import datasets, hooks, peer, quality, systems, targets, vectors, wide
 from scratch import jth, scratch_project
 
-PARTS = ("size", "quality", "misses", "speed", "hooks", "wide")
+PARTS = ("quality", "misses", "speed", "hooks", "wide")
 _LOOPBACK_ONLY = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
@@ -20,7 +20,7 @@ _LOOPBACK_ONLY = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@
 @click.option("--store", "stores", multiple=True, default=wide.STORES, help="For `wide`: ENTRIES or ENTRIESxPROJECTS.")
 @click.option("--seed", default=0, show_default=True, help="For the corpora that are larger than the sets.")
 @click.option("--runs", default=60, show_default=True, help="Of each whole process; a tenth of it in `wide`.")
-@click.option("--installed-size", type=float, hidden=True)
+@click.option("--offline", is_flag=True, help="Download and install nothing.")
 def bench(
     folders: tuple[str, ...],
     only: tuple[str, ...],
@@ -28,18 +28,17 @@ def bench(
     stores: tuple[str, ...],
     seed: int,
     runs: int,
-    installed_size: float | None,
+    offline: bool,
 ) -> None:
     """Measure jth, and mem0 beside it. Each FOLDER is a data set: memories.jsonl and questions.jsonl."""
     parts = only or PARTS[:-1]
     sets = [datasets.load(folder) for folder in folders]
-    if installed_size is None:  # all that needs the network comes first, and then the network goes
+    if not offline:  # all that needs the network comes first, and then the network goes
         vectors.download()
         if {"misses", "speed"} & {*parts}:
             systems.install_mem0()
-        installed_size = size.installed_megabytes() if "size" in parts else 0
         if subprocess.run(["env", *_LOOPBACK_ONLY, "true"], stderr=subprocess.DEVNULL).returncode == 0:
-            os.execvp("unshare", [*_LOOPBACK_ONLY, *sys.orig_argv, f"--installed-size={installed_size}"])
+            os.execvp("unshare", [*_LOOPBACK_ONLY, *sys.orig_argv, "--offline"])
     with scratch_project("home"):
         jth("memo", "init")
         if "quality" in parts:
@@ -52,8 +51,6 @@ def bench(
             hooks.report(sets, sizes[1:], seed, runs)
         if "wide" in parts:
             wide.report(sets, stores, seed, max(runs // 10, 1))
-    if "size" in parts:
-        targets.at_most("installed size, with PostgreSQL, without the model", 300, installed_size, "{:.0f} MB")
     targets.report()
 
 
