@@ -128,6 +128,12 @@ def test_a_subagents_task_is_not_the_persons_word(world, memory):
     assert Conversation(world, thread_source="subagent").state(memory, WORDS).claim_status == "candidate"
 
 
+@pytest.mark.parametrize(("source", "status"), [("user", "asserted"), ("subagent", "candidate")])
+def test_the_end_of_a_long_transcript_is_read_as_the_whole_would_be(world, memory, source, status):
+    session = Conversation(world, thread_source=source).tool("make", "compiling\n" * 50_000).person(WORDS)
+    assert memory.record(block(item(WORDS)), source_session=session.id).entries[0].claim_status == status
+
+
 def test_only_the_part_of_a_long_message_around_the_quote_is_kept(memory, session):
     session.person("早" * 50_000 + "支付回调必须幂等" + "晚" * 50_000)
     entry_id = session.declare(memory, item("回调要幂等", "回调 必须幂等")).entries[0].id
