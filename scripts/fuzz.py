@@ -10,7 +10,14 @@ import click
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-with atheris.instrument_imports(include=["jth"]):
+PARSERS = {
+    "jth": ["block", "jsonl", "masking", "text", "times"],
+    "jth.hosts": ["claude.transcript", "codex.transcript", "transcripts"],
+    "jth.memo": ["checks", "claims", "declaration", "drafts", "evidence", "quotes"],
+    "jth.search": ["frames", "terms"],
+}
+
+with atheris.instrument_imports(include=[f"{package}.{name}" for package in PARSERS for name in PARSERS[package]]):
     import jth.hosts.claude.transcript
     import jth.hosts.codex.transcript  # noqa: F401  (jth imports these two on demand, too late to be instrumented)
     from rig import promises
@@ -44,7 +51,14 @@ def fuzz(name: str, corpus: Path, seconds: int, seed: int) -> None:
     promise = TARGETS[name]
     for number, example in enumerate(promises.EXAMPLES[promise]):
         (corpus / str(number)).write_text(example, encoding="utf-8")
-    options = [f"-max_total_time={seconds}", f"-seed={seed}", "-max_len=4096", "-timeout=20", str(corpus)]
+    options = [
+        f"-max_total_time={seconds}",
+        f"-seed={seed}",
+        "-max_len=2048",
+        "-len_control=0",
+        "-timeout=20",
+        str(corpus),
+    ]
     atheris.Setup([name, *options], lambda data: promise(data.decode(errors="surrogateescape")))
     atheris.Fuzz()
 
