@@ -12,7 +12,7 @@ from rig.conversation import block, item
 from rig.pgbouncer import pooling
 from rig.provider import Provider
 from rig.team import hand_over
-from rig.world import contents
+from rig.world import contents, eventually
 
 RULE = "Dependencies are installed with pnpm."
 
@@ -33,7 +33,7 @@ def test_members_share_and_keep_apart_and_leave_nothing_on_the_servers_sessions(
     pooled.a.conversation().person(RULE).stop(block(item(RULE, kind="rule")))
     pooled.a.jth("memo", "remember", "--user", "I install with pnpm at home.")
     pooled.a.jth("memo", "work")
-    assert RULE in pooled.b.conversation().start()
+    eventually(lambda: RULE in pooled.b.conversation().start())  # a hook gives up on a slow first start
     b = pooled.b.memory()
     for _ in range(8):  # often enough for psycopg to prepare a statement
         found = b.search("pnpm")

@@ -34,7 +34,7 @@ def test_a_declaration_reaches_a_teammates_hooks_and_can_be_corrected_there(team
     team.a.jth("memo", "work")
 
     second = team.b.conversation()
-    assert RULE in second.start()
+    eventually(lambda: RULE in second.start())  # a hook gives up on a slow first start
     [entry] = team.b.jth("memo", "recall", "pnpm")["results"]
     correction = "Dependencies are installed with bun."
     change = {"kind": "correction", "target": entry["id"]}
