@@ -40,7 +40,9 @@ _GREETING = """
         jt_memo.person()
     FROM (SELECT) one LEFT JOIN pg_type t ON t.oid = to_regtype('halfvec')
 """
-_SET_LIMITS = "SELECT set_config('statement_timeout', %s, false), set_config('maintenance_work_mem', %s, false)"
+_SET_LIMITS = """
+    SELECT set_config('statement_timeout', %s, false) AS time, set_config('maintenance_work_mem', %s, false) AS memory
+"""
 _ASK_TO_JOIN = "On a shared database, its administrator gives access with `jth db member add`."
 
 
