@@ -311,3 +311,19 @@ def test_a_model_that_cannot_read_chinese_is_not_asked_to_rank_it(world, provide
     found = memory.search("回调幂等")
     assert (found.mode, contents(found)) == ("keyword", ["支付回调必须幂等"])
     assert contents(memory.search("automobile")) == ["The car is red."]
+
+
+def test_a_model_that_changes_between_the_halves_of_a_batch_is_noticed(world, provider):
+    def change_after_the_probe(body, _):
+        if len(body["input"]) > 1:
+            return 413, {"error": "too many"}
+        provider.model = provider.model if body["input"] == [PROBE_TEXT] else "second"
+        return None
+
+    memory = world.memory()
+    memory.remember("The car is red.")
+    memory.work()
+    provider.quirk = change_after_the_probe
+    found = memory.search("car")
+    assert found.mode == "keyword"
+    assert "different models" in found.warnings[0]

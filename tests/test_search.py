@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from statistics import fmean
 
@@ -12,6 +12,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from jth import InputError, Statement
+from jth.db.connection import Connection
 from jth.embedding.base import similarity
 from jth.embedding.encoder import Encoder
 from jth.search.days import named
@@ -100,6 +101,8 @@ def test_a_quote_and_a_date_are_searched_too(memory):
         ("6月15号的 2024/2/29", ["2024-02-29", "2026-06-15"]),
         ("it may 5 times retry, in March 2023 or on February 30", []),
         ("2026-01-02 10:00:01 ERROR, 2026-01-03T09:00Z, Jan 4 12:00:00, Jan 5, 2026 8:15", []),
+        ("getYesterdayOrders() in 2026-12-30.sql, api-version=2024-02-01, Python 3.12 May break", []),
+        ("-rw-r--r-- 1 u u 20 Dec 30 10:00 a, 20 Dec 10:00, Dec 20, 2026 at 10:00", []),
         ("gpt-4o-2024-08-06 in logs/2024/08/07/a.txt", []),
         ("2026-01-01, 2026-01-02, 2026-01-03, 2026-01-04", []),
     ],
@@ -108,18 +111,15 @@ def test_the_days_that_a_query_names(query, days):
     assert [day.isoformat() for day in named(query, date(2026, 6, 15))] == days
 
 
-def test_a_named_day_lifts_its_entries_and_still_hides_the_hidden(memory):
-    days = {"The cache was cleared.": 3, "The cache was warmed up twice.": 4, "Lunch was late.": 4, "Archived.": 4}
+def test_a_named_day_lifts_its_matches_and_makes_none(memory):
+    days = {"The cache was cleared.": 3, "The cache was warmed up twice.": 4, "Lunch was late.": 4, "A cache.": 4}
     statements = [Statement(text, None, f"2023-05-0{day}T23:30") for text, day in days.items()]
     memory.archive(memory.remember_many(statements).entries[-1].id, reason="noise")
-    assert contents(memory.recall("the cache"))[0] == "The cache was cleared."
+    assert contents(memory.recall("the cache")) == ["The cache was cleared.", "The cache was warmed up twice."]
     for find in (memory.recall, memory.search):
-        assert contents(find("the cache on May 4, 2023"))[0] == "The cache was warmed up twice."
-        assert set(contents(find("5月4日 2023年5月4日", limit=2))) == {
-            "The cache was warmed up twice.",
-            "Lunch was late.",
-        }
-        assert "Archived." not in contents(find("2023-05-04", limit=10))
+        assert contents(find("the cache on May 4, 2023")) == [[*days][n] for n in (1, 0, 2)]
+    memory.remember_many([Statement("Lunch was early.", None, (datetime.now(UTC) - timedelta(1)).isoformat())])
+    assert contents(memory.search("kubernetes yesterday")) == []
 
 
 def test_long_runs_of_postings_take_more_lose_one_and_keep_the_past(world, memory):
@@ -191,6 +191,22 @@ def test_a_large_scope_gets_an_index_that_honours_visibility_and_time(world, pro
         "The car is red."
     ]
     assert contents(memory.search("physician", mode="semantic", min_similarity=0.3)) == ["The doctor is in."]
+
+
+def test_a_graph_is_searched_more_widely_when_nothing_close_turns_up(world, provider, monkeypatch):
+    monkeypatch.setattr("jth.search.vector.INDEXED_FROM", 500)
+    memory = world.memory()
+    memory.remember_many([Statement(f"A word{n} and thing{n % 37}.") for n in range(600)])
+    memory.work()
+    breadths, execute = [], Connection.execute
+
+    def watch(connection, query, parameters=None, **options):
+        breadths.extend(parameters if "ef_search" in query else ())
+        return execute(connection, query, parameters, **options)
+
+    monkeypatch.setattr(Connection, "execute", watch)
+    assert (contents(memory.search("A word7 and thing7."))[0], breadths) == ("A word7 and thing7.", [])
+    assert (contents(memory.search("zebra")), breadths) == ([], ["160"])
 
 
 def test_a_list_is_paged_and_cut(memory):

@@ -246,10 +246,9 @@ def test_a_members_worker_indexes_a_large_scope_and_their_search_uses_it(team, m
         team.a.configure(EMBEDDING_BATCH_SIZE=100)
         a = team.a.memory()
         a.remember_many([Statement(f"A word{n} and thing{n % 37}.") for n in range(1000)])
+        a.remember("The car is red.")
         a.work()
-        assert contents(team.b.memory().search("a word42 and thing5", mode="semantic", limit=1)) == [
-            "A word42 and thing5."
-        ]
+        assert contents(team.b.memory().search("automobile", mode="semantic", limit=1)) == ["The car is red."]
     team.b.stop()  # a backend reports its statistics when it ends
     scans = "SELECT sum(idx_scan) FROM pg_stat_user_indexes WHERE starts_with(indexrelname, 'embeddings_near_')"
     eventually(lambda: team.administrator.value(scans))

@@ -1,12 +1,10 @@
 """What the rest of jth needs from an embedder."""
 
 import operator
-import time
 from collections.abc import Sequence
-from concurrent.futures import Future
 from typing import NamedTuple, Protocol
 
-from jth.errors import EmbedderDownError, EmbedderError
+from jth.errors import EmbedderError
 from jth.settings import EmbeddingSettings
 
 Vector = list[float]
@@ -24,43 +22,14 @@ class Embedded(NamedTuple):
     vectors: list[Vector | EmbedderError]
 
 
-class PendingQuery:
-    """A query that another thread is embedding, so that the database can be asked meanwhile."""
-
-    def __init__(self, future: Future[Embedded], seconds: float | None) -> None:
-        self._future = future
-        self._deadline = seconds and time.monotonic() + seconds
-
-    def wait(self, seconds: float | None = None) -> bool:
-        """Whether `result` would now return at once. Waits for that, but no longer than `seconds`."""
-        left = self._deadline and max(self._deadline - time.monotonic(), 0)
-        is_last_wait = seconds is None or (left is not None and left <= seconds)
-        try:
-            self._future.exception(left if is_last_wait else seconds)
-        except TimeoutError:
-            return is_last_wait
-        return True
-
-    def result(self) -> tuple[Vector, Vector]:
-        """The probe's vector and the query's."""
-        self.wait()
-        if not self._future.done():
-            self._future.cancel()
-            raise EmbedderDownError(f"The embedder did not answer within {QUERY_SECONDS:g} s.")
-        probe, (vector,) = self._future.result()
-        if isinstance(vector, EmbedderError):
-            raise vector
-        return probe, vector
-
-
 class Embedder(Protocol):
     settings: EmbeddingSettings
 
     def embed(self, texts: Sequence[str]) -> Embedded:
         """Embed for the index. A text that fails alone has its error in place of a vector."""
 
-    def embed_query(self, query: str) -> PendingQuery:
-        """Start on a query. Nothing is downloaded for it."""
+    def embed_query(self, query: str) -> tuple[Vector, Vector]:
+        """The probe's vector and the query's, without keeping a search waiting."""
 
     def warm(self) -> None:
         """Load what can be loaded without a request or a download."""

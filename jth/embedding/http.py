@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from jth.embedding.base import PROBE_TEXT, QUERY_SECONDS, Embedded, PendingQuery, Vector, same_model
+from jth.embedding.base import PROBE_TEXT, QUERY_SECONDS, Embedded, Vector, same_model
 from jth.errors import EmbedderDownError, EmbedderError, EmbedderRejectedError
 from jth.masking import MASK, mask
 from jth.settings import EmbeddingSettings
@@ -61,10 +61,17 @@ class HttpEmbedder:
     def embed(self, texts: Sequence[str]) -> Embedded:
         return self._embed(texts, self.settings.timeout)
 
-    def embed_query(self, query: str) -> PendingQuery:
+    def embed_query(self, query: str) -> tuple[Vector, Vector]:
         # httpx's time-outs are for each read, so only a second thread can keep a deadline for the whole.
-        future = self._queries.submit(self._embed, [query], min(QUERY_SECONDS, self.settings.timeout))
-        return PendingQuery(future, QUERY_SECONDS)
+        pending = self._queries.submit(self._embed, [query], min(QUERY_SECONDS, self.settings.timeout))
+        try:
+            probe, (vector,) = pending.result(QUERY_SECONDS)
+        except TimeoutError:
+            pending.cancel()
+            raise EmbedderDownError(f"The embedder did not answer within {QUERY_SECONDS:g} s.") from None
+        if isinstance(vector, EmbedderError):
+            raise vector
+        return probe, vector
 
     def warm(self) -> None:
         """There is nothing to load, and a provider is only called when there is work."""
@@ -94,11 +101,12 @@ class HttpEmbedder:
         size = self.settings.batch_size
         closing_probe = [PROBE_TEXT] if len(texts) >= max(size, 2) else []
         inputs = [PROBE_TEXT, *texts, *closing_probe]
-        answers = [
-            answer
-            for start in range(0, len(inputs), size)
-            for answer in self._split_until_answered(inputs[start : start + size], timeout)
-        ]
+        batches = [inputs[start : start + size] for start in range(0, len(inputs), size)]
+        splits: list[int] = []
+        answers = [answer for batch in batches for answer in self._split_until_answered(batch, timeout, splits)]
+        if splits and not closing_probe:  # one request became several, and the model may change between any two
+            closing_probe = [PROBE_TEXT]
+            answers += self._split_until_answered(closing_probe, timeout, splits)
         probe, last = answers[0], answers[-1]
         assert isinstance(probe, list), "a failed probe raises"
         changed_width = any(isinstance(answer, list) and len(answer) != len(probe) for answer in answers)
@@ -111,13 +119,17 @@ class HttpEmbedder:
             )
         return Embedded(probe, answers[1 : len(texts) + 1])
 
-    def _split_until_answered(self, texts: list[str], timeout: float) -> list[Vector | EmbedderError]:
+    def _split_until_answered(
+        self, texts: list[str], timeout: float, splits: list[int]
+    ) -> list[Vector | EmbedderError]:
+        """`splits` gets the size of each batch that had to be halved."""
         try:
             return list(self._request(texts, timeout))
         except _BatchError as failure:
             if len(texts) > 1:
+                splits.append(len(texts))
                 halves = texts[: len(texts) // 2], texts[len(texts) // 2 :]
-                return [answer for half in halves for answer in self._split_until_answered(half, timeout)]
+                return [answer for half in halves for answer in self._split_until_answered(half, timeout, splits)]
             if texts != [PROBE_TEXT]:
                 return [failure.for_text]
             # Nothing is wrong with the probe, so the fault is the provider's or the settings'.
@@ -126,7 +138,7 @@ class HttpEmbedder:
         # vLLM refuses `dimensions` even at a model's own width. The width is checked either way.
         self._sends_dimensions = False
         try:
-            return self._split_until_answered(texts, timeout)
+            return self._split_until_answered(texts, timeout, splits)
         except EmbedderError:
             self._sends_dimensions = True
             raise

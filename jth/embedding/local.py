@@ -3,12 +3,11 @@
 import os
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from jth import files
-from jth.embedding.base import PROBE_TEXT, Embedded, PendingQuery, Vector
+from jth.embedding.base import PROBE_TEXT, Embedded, Vector
 from jth.errors import EmbedderDownError
 from jth.profile import Profile
 from jth.settings import LOCAL_MODEL, EmbeddingSettings
@@ -27,13 +26,16 @@ class LocalEmbedder:
         self._folder = profile.path("models", REVISION)
         self._loading = threading.Lock()
         self._loaded: tuple[Encoder, Vector] | None = None
-        self._queries = ThreadPoolExecutor(max_workers=4, thread_name_prefix="query")
 
     def embed(self, texts: Sequence[str]) -> Embedded:
-        return self._embed(texts, download=True)
+        self._fetch(download=True)
+        encoder, probe = self._load()
+        return Embedded(probe, list(encoder.encode(texts)))
 
-    def embed_query(self, query: str) -> PendingQuery:
-        return PendingQuery(self._queries.submit(self._embed, [query], download=False), None)
+    def embed_query(self, query: str) -> tuple[Vector, Vector]:
+        self._fetch(download=False)
+        encoder, probe = self._load()
+        return probe, encoder.encode([query])[0]
 
     def warm(self) -> None:
         if self.is_downloaded():
@@ -44,7 +46,6 @@ class LocalEmbedder:
         return self._loaded is not None
 
     def close(self) -> None:
-        self._queries.shutdown(wait=False)
         self._loaded = None
 
     def is_downloaded(self) -> bool:
@@ -53,11 +54,6 @@ class LocalEmbedder:
         except EmbedderDownError:
             return False
         return True
-
-    def _embed(self, texts: Sequence[str], *, download: bool) -> Embedded:
-        self._fetch(download=download)
-        encoder, probe = self._load()
-        return Embedded(probe, list(encoder.encode(texts)))
 
     def _load(self) -> tuple["Encoder", Vector]:
         with self._loading:

@@ -4,7 +4,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from jth.db.connection import Connection
-from jth.embedding.base import Vector
 from jth.masking import mask
 from jth.memo import reading
 from jth.memo.store import Store
@@ -72,17 +71,9 @@ class Prompt:
 
 def touched(store: Store, connection: Connection, window: Window, prompt: Prompt, limit: int) -> list[Cue]:
     """The entries that a prompt clearly touches, best first. Nobody asked, so weak matches stay out."""
-    is_embedded = window.entries and not prompt.is_small_talk and len(prompt.text) <= _MAX_EMBEDDED_CHARS
-    embedder = store.embedder if is_embedded and store.embedder and store.embedder.takes_prompts else None
-    pending = embedder and embedder.embed_query(mask(prompt.text))
     sentences = [sentence for sentence in prompt.sentences if len(sentence) >= keyword.UNASKED.terms]
     matches = keyword.Matches(connection, window, sentences, keyword.UNASKED)
-    ranking = fusion.by_keyword(matches, limit)
-    if embedder and pending:
-        spaces = vector.spaces(connection, embedder.settings, window.scopes)
-        probe, asked = pending.result()
-        if space := vector.of_probe(spaces, probe):
-            ranking = _with_meaning(connection, window, matches, space, asked)
+    ranking = _with_meaning(store, connection, window, prompt, matches) or fusion.by_keyword(matches, limit)
     numbers = list(islice(ranking.scores, limit))
     entries = reading.whole(store, connection, numbers, window.moment)
     return [Cue(entry, _why(ranking, number)) for number, entry in zip(numbers, entries, strict=True)]
@@ -104,9 +95,19 @@ def standing(store: Store, connection: Connection, window: Window) -> Standing:
 
 
 def _with_meaning(
-    connection: Connection, window: Window, matches: keyword.Matches, space: vector.Space, asked: Vector
-) -> fusion.Ranking:
+    store: Store, connection: Connection, window: Window, prompt: Prompt, matches: keyword.Matches
+) -> fusion.Ranking | None:
     """Keywords too few to pass the gate alone still count towards the floor."""
+    embedder = store.embedder
+    if (
+        prompt.is_small_talk
+        or len(prompt.text) > _MAX_EMBEDDED_CHARS
+        or not (window.entries and embedder and embedder.takes_prompts)
+    ):
+        return None
+    probe, asked = embedder.embed_query(mask(prompt.text))
+    if not (space := vector.find_space(connection, embedder.settings, probe, window.scopes)):
+        return None
     ranking = fusion.rank(connection, window, matches, space, asked, _DEPTH)
     similarities = ranking.similarities
     # Some prompts are close to everything. A cue has to stand out from its runners-up, too.

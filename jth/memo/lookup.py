@@ -1,9 +1,10 @@
 """Recall and search, from a query's text to its hits."""
 
+from functools import cached_property
 from itertools import islice
 
 from jth.db.connection import Connection
-from jth.embedding.base import PendingQuery
+from jth.embedding.base import Vector
 from jth.errors import EmbedderError, InputError
 from jth.masking import mask
 from jth.memo import jobs, reading
@@ -19,9 +20,6 @@ from jth.text import counted, edges, storable
 
 MODES = ("hybrid", "keyword", "semantic")
 MAX_LIMIT = 50
-# How long a search keeps its connection while it waits for the embedder.
-_HOLD_SECONDS = 0.05
-_NO_EMBEDDER = "EMBEDDING_MODEL is none, so these are keyword results."
 
 
 def recall(store: Store, query: str, selection: Selection, visibility: Visibility, limit: int) -> SearchResults:
@@ -46,18 +44,12 @@ def search(
     if min_similarity is not None and not -1 <= min_similarity <= 1:
         raise InputError("The minimum similarity must be between -1 and 1.")
     query = _checked(query, limit)
-    embedder = None if mode == "keyword" else store.embedder
-    pending = embedder and embedder.embed_query(query)
-    while True:
-        with store.database.snapshot(visibility.as_of) as connection:
-            window = resolve(connection, selection, visibility)
-            lookup = _Lookup(store, connection, window, query, [terms.query_terms(query)], limit)
-            if not (embedder and pending):
-                return lookup.by_keyword(*[_NO_EMBEDDER] * (mode == "semantic"))
-            spaces = vector.spaces(connection, embedder.settings, window.scopes)
-            if pending.wait(_HOLD_SECONDS):
-                return lookup.by_meaning(pending, spaces, mode, min_similarity)
-        pending.wait()  # with the connection given back, so that a slow embedder keeps no other search waiting
+    warnings: list[str] = []
+    embedded = _embedded(store, query, mode, warnings)  # first, so that a slow embedder holds no connection
+    with store.database.snapshot(visibility.as_of) as connection:
+        window = resolve(connection, selection, visibility)
+        lookup = _Lookup(store, connection, window, query, [terms.query_terms(query)], limit)
+        return lookup.by_meaning(*embedded, mode, min_similarity) if embedded else lookup.by_keyword(*warnings)
 
 
 def _checked(query: str, limit: int) -> str:
@@ -69,8 +61,20 @@ def _checked(query: str, limit: int) -> str:
     return edges(mask(storable(edges(query, spare=4_000))))
 
 
+def _embedded(store: Store, query: str, mode: str, warnings: list[str]) -> tuple[Vector, Vector] | None:
+    if store.embedder is None and mode == "semantic":
+        warnings.append("EMBEDDING_MODEL is none, so these are keyword results.")
+    if store.embedder is None or mode == "keyword":
+        return None
+    try:
+        return store.embedder.embed_query(query)
+    except EmbedderError as error:
+        warnings.append(f"These are keyword results. {error}")
+        return None
+
+
 class _Lookup:
-    """One query in one snapshot. Its keywords are matched at once, since every outcome but one needs them."""
+    """One query in one snapshot."""
 
     def __init__(
         self, store: Store, connection: Connection, window: Window, query: str, sentences: list[list[Term]], limit: int
@@ -80,21 +84,16 @@ class _Lookup:
         self._window = window
         self._query = query
         self._limit = limit
-        self._matches = Matches(connection, window, sentences, of_named_days=days.entries_of(connection, window, query))
+        self._sentences = sentences
 
     def by_keyword(self, *warnings: str) -> SearchResults:
         hits = self._hits(fusion.by_keyword(self._matches, self._limit))
         return SearchResults(results=hits, mode="keyword", warnings=[*warnings])
 
-    def by_meaning(
-        self, pending: PendingQuery, spaces: list[Space], mode: str, min_similarity: float | None
-    ) -> SearchResults:
+    def by_meaning(self, probe: Vector, asked: Vector, mode: str, min_similarity: float | None) -> SearchResults:
         """An entry needs a word of the query, or a similarity at the floor."""
-        try:
-            probe, asked = pending.result()
-        except EmbedderError as error:
-            return self.by_keyword(f"These are keyword results. {error}")
-        space = vector.of_probe(spaces, probe)
+        assert self._store.embedder is not None
+        space = vector.find_space(self._connection, self._store.embedder.settings, probe, self._window.scopes)
         warnings = self._lack_of_vectors(space)
         if not self._window.entries:
             return SearchResults(results=[], mode=mode, warnings=warnings)
@@ -108,6 +107,11 @@ class _Lookup:
         excused = ranking.overlaps if min_similarity is None else ()
         ranking = ranking.where(lambda number: number in excused or ranking.similarities.get(number, 1) >= floor)
         return SearchResults(results=self._hits(ranking), mode=mode, warnings=warnings)
+
+    @cached_property
+    def _matches(self) -> Matches:
+        of_named_days = days.entries_of(self._connection, self._window, self._query)
+        return Matches(self._connection, self._window, self._sentences, favoured=of_named_days)
 
     def _lack_of_vectors(self, space: Space | None) -> list[str]:
         if (missing := self._window.entries_now - (space.vectors if space else 0)) <= 0:

@@ -14,20 +14,20 @@ _MAX_DAYS = 3
 _MONTH_NUMBERS = {name[:3]: number for number, name in enumerate(MONTHS, 1)}
 # "may" is too often a verb.
 _MONTH = rf"(?P<month>(?-i:May)|{'|'.join(f'{name}|{name[:3]}' for name in MONTHS if name != 'may')}|sept)\b\.?"
-_DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?\b"
+_DAY = r"(?<![.:])(?P<day>\d{1,2})(?:st|nd|rd|th)?\b(?![.:]\d)"
 _YEAR = r"(?:,? ?(?P<year>(?:19|20)\d\d)\b)?"
-# A date with a time of day is a line from a log, not a day that is asked about.
-_NO_CLOCK = r"(?!,?[ T]?\d{1,2}:\d\d)"
+# A date with a time of day is a line from a log or a listing, not a day that is asked about.
+_NO_CLOCK = r"(?!,?(?: at | \d\d? |[ T])?\d{1,2}:\d\d)"
 _DATES = [
     re.compile(f"(?>{pattern}){_NO_CLOCK}", re.IGNORECASE | re.ASCII)
     for pattern in (
         rf"\b{_MONTH} {_DAY}{_YEAR}",
         rf"\b{_DAY} (?:of )?{_MONTH}{_YEAR}",
-        r"(?<![\w./-])(?P<year>\d{4})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)(?![\w/-])",
+        r"(?<![\w./=-])(?P<year>\d{4})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)(?![\w/-]|\.\w)",
         r"(?<!\d)(?:(?P<year>\d{4}) ?年 ?)?(?P<month>\d\d?) ?月 ?(?P<day>\d\d?) ?[日号]",
     )
 ]
-_DAYS_AGO = {"yesterday": 1, "昨天": 1, "昨日": 1}
+_YESTERDAY = re.compile(r"\byesterday\b|昨[天日]", re.IGNORECASE | re.ASCII)
 _DIGIT = re.compile(r"\d")
 
 _OF_DAYS = """
@@ -39,7 +39,7 @@ _OF_DAYS = """
 
 def named(query: str, today: date) -> list[date]:
     """A day without a year is the latest such day. A text with many dates is data, and names none."""
-    days = {today - timedelta(ago) for word, ago in _DAYS_AGO.items() if word in query.lower()}
+    days = {today - timedelta(1)} if _YESTERDAY.search(query) else set()
     if _DIGIT.search(query):
         days.update(_dates(unicodedata.normalize("NFKC", query), today))
     return sorted(days) if len(days) <= _MAX_DAYS else []

@@ -14,8 +14,7 @@ from jth.search.selection import Window
 from jth.search.terms import Term
 
 _K1, _B = 0.5, 0.5
-# An entry from a day that the query names gains this share of a full match.
-_DAY_SHARE = 0.5
+_FAVOUR = 2.5
 
 
 class Gate(NamedTuple):
@@ -50,34 +49,38 @@ class Matches:
         window: Window,
         sentences: list[list[Term]],
         gate: Gate = OPEN,
-        of_named_days: Sequence[int] = (),
+        favoured: Sequence[int] = (),
     ) -> None:
+        """The matches of `favoured` entries count for more. Favour alone makes no match."""
         self._sentences = sentences
         terms = list(dict.fromkeys(term.text for sentence in sentences for term in sentence))
-        self._found = found = postings.read(connection, window, terms, of_named_days)
+        self._found = found = postings.read(connection, window, terms)
         frequencies = found.frequencies.tolist()
         ends = pairwise(accumulate(frequencies, initial=0))
         self._spans = {term: slice(*span) for term, span in zip(terms, ends, strict=True)}
         self._idfs = {term: _idf(max(count, 1), window.entries) for term, count in zip(terms, frequencies, strict=True)}
         self._gains = _gains(found, list(self._idfs.values()), window)
-        self._scores, self._shares, self._passing = np.zeros((3, len(found.entries)))
-        is_dated = np.isin(found.entries, of_named_days).nonzero()[0] if of_named_days else None
+        if favoured:
+            self._gains[np.isin(found.entries, favoured)[found.places]] *= _FAVOUR
+        # For each entry, over all sentences: its best score, its best share, and its best score that passes the gate.
+        self._scores, self._shares, self._passing_scores = np.zeros((3, len(found.entries)))
         for sentence in filter(None, sentences):
-            self._score(sentence, gate, is_dated)
+            self._score(sentence, gate)
 
     def best(self, limit: int) -> list[int]:
         """The numbers of the best entries that pass the gate; among equals, the newest."""
-        least = np.partition(self._passing, -limit)[-limit] if len(self._passing) > limit else 0
-        places = ((self._passing >= least) & (self._passing > 0)).nonzero()[0]
-        best: list[int] = self._found.entries[
-            places[self._passing[places].argsort(kind="stable")[::-1][:limit]]
-        ].tolist()
+        scores = self._passing_scores
+        least = np.partition(scores, -limit)[-limit] if len(scores) > limit else 0
+        places = (scores >= least if least else scores).nonzero()[0]
+        best: list[int] = self._found.entries[places[scores[places].argsort(kind="stable")[::-1][:limit]]].tolist()
         return best
 
     def overlaps(self, numbers: Iterable[int]) -> dict[int, Overlap]:
         """For those of these entries that have a word of the query."""
         places = self._places(numbers)
-        columns = (each[places].tolist() for each in (self._found.entries, self._scores, self._shares, self._passing))
+        columns = (
+            each[places].tolist() for each in (self._found.entries, self._scores, self._shares, self._passing_scores)
+        )
         return {
             number: Overlap(score, share, passing > 0)
             for number, score, share, passing in zip(*columns, strict=True)
@@ -106,7 +109,7 @@ class Matches:
         found: Numbers = places[entries[places] == wanted]
         return found
 
-    def _score(self, sentence: list[Term], gate: Gate, dated: Numbers | None) -> None:
+    def _score(self, sentence: list[Term], gate: Gate) -> None:
         size = len(self._found.entries)
         full = sum(sorted((self._idfs[term.text] for term in sentence), reverse=True)[: gate.rarest])
         # Words first: the rest add to a score, but make no match alone.
@@ -116,16 +119,13 @@ class Matches:
             float, copy=False
         )
         matched = places[: sum(span.stop - span.start for span in spans[: sum(term.is_word for term in sentence)])]
-        if dated is not None:
-            totals[dated] += _DAY_SHARE * full
-            matched = np.concatenate([matched, dated])
         scores = totals[matched]
         self._scores[matched] = np.maximum(self._scores[matched], scores)
         self._shares[matched] = np.maximum(self._shares[matched], scores / full)
         if gate != OPEN:
             passes = (scores >= gate.share * full) & (np.bincount(places, minlength=size)[matched] >= gate.terms)
             matched, scores = matched[passes], scores[passes]
-        self._passing[matched] = np.maximum(self._passing[matched], scores)
+        self._passing_scores[matched] = np.maximum(self._passing_scores[matched], scores)
 
 
 def _idf(frequency: int, entries: int) -> float:

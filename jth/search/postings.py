@@ -2,7 +2,7 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -65,8 +65,7 @@ class Postings(NamedTuple):
     lengths: Scores
 
 
-def read(connection: Connection, window: Window, terms: list[str], also: Sequence[int]) -> Postings:
-    """Entries in `also` are listed even if they have none of the terms."""
+def read(connection: Connection, window: Window, terms: list[str]) -> Postings:
     runs: dict[str | None, list[bytes]] = defaultdict(list)
     for term, run in connection.execute(_READ, window.parameters(terms=terms), binary=True).fetchall():
         runs[term].append(run or b"")
@@ -76,9 +75,8 @@ def read(connection: Connection, window: Window, terms: list[str], also: Sequenc
     frequencies = np.array([len(each) // _POSTING.itemsize for each in packed], np.intp)
 
     hidden = np.frombuffer(runs[None][0], ">i4")
-    listed = np.concatenate([numbers, also]) if also else numbers
-    is_shown = np.zeros(max(listed.max(initial=0), hidden.max(initial=0)) + 1, bool)
-    is_shown[listed] = True
+    is_shown = np.zeros(max(numbers.max(initial=0), hidden.max(initial=0)) + 1, bool)
+    is_shown[numbers] = True
     is_shown[hidden] = is_shown[window.last_number + 1 :] = False
     if not (kept := is_shown[numbers]).all():
         postings, numbers = postings[kept], numbers[kept]

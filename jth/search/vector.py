@@ -2,7 +2,9 @@
 
 import logging
 import math
-from typing import NamedTuple
+from collections import Counter
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import psycopg
 from pgvector import HalfVector
@@ -17,6 +19,7 @@ from jth.settings import EmbeddingSettings
 INDEXED_FROM = 2_000
 # pgvector's default ef_search. It finds 99% of the nearest ten among 10,000 vectors; a larger graph needs more.
 _USUAL_BREADTH = 40
+_MAX_BREADTH = 1_000
 _FULL_MATCH_DEVIATIONS = 4.5
 _MAX_INDEXED_WIDTH = 4_000  # pgvector's limit for halfvec
 _INDEX_NAME = "'embeddings_near_' || t.space_id || '_' || t.scope_id"
@@ -34,7 +37,7 @@ _SPACES = f"""
         WHERE space_id = s.id AND scope_id = ANY(%(scopes)s::int[]) AND vectors > 0 AND {_IS_INDEXED} ORDER BY 1
     ) AS indexed_scopes, probe
     FROM jt_memo.embedding_spaces s
-    WHERE model = %(model)s AND recipe = %(recipe)s ORDER BY id
+    WHERE model = %(model)s AND dimensions = %(width)s AND recipe = %(recipe)s ORDER BY id
 """
 # Vectors have unit length, so the negated inner product `<#>` orders as cosine distance does.
 _SCAN = f"""
@@ -80,7 +83,6 @@ class Space(NamedTuple):
     # Of the scopes that were asked about: how many vectors they have here, and which have an index.
     vectors: int
     indexed_scopes: list[int]
-    probe: HalfVector
 
     def as_share(self, similarity: float) -> float:
         """On the scale of keyword matches, where 0 is unrelated and 1 a full match."""
@@ -94,36 +96,37 @@ class Space(NamedTuple):
         return min(self.unrelated_mean + deviations * self.unrelated_deviation, 0.95)
 
 
-def spaces(connection: Connection, settings: EmbeddingSettings, scopes: list[int]) -> list[Space]:
-    """Those that go by the settings' model. Only a probe's vector tells which of them is the model's today."""
-    parameters = {"model": settings.model, "recipe": settings.recipe, "scopes": scopes}
-    return [Space(*row) for row in connection.execute(_SPACES, parameters, binary=True).fetchall()]
-
-
-def of_probe(candidates: list[Space], probe: Vector) -> Space | None:
-    return next((space for space in candidates if same_model(space.probe.to_list(), probe)), None)
-
-
-def find_space(connection: Connection, settings: EmbeddingSettings, probe: Vector) -> Space | None:
-    return of_probe(spaces(connection, settings, []), probe)
+def find_space(
+    connection: Connection, settings: EmbeddingSettings, probe: Vector, scopes: list[int] | None = None
+) -> Space | None:
+    parameters = {"model": settings.model, "width": len(probe), "recipe": settings.recipe, "scopes": scopes or []}
+    rows = connection.execute(_SPACES, parameters, binary=True).fetchall()
+    return next((Space(*row[:-1]) for row in rows if same_model(row.probe.to_list(), probe)), None)
 
 
 def nearest(
     connection: Connection, window: Window, space: Space, vector: Vector, limit: int, also: list[int]
 ) -> dict[int, float]:
     """Similarities by entry number, best first: of the nearest entries, and of those named in `also`."""
-    if space.indexed_scopes and (breadth := math.isqrt(space.vectors) // 3) > _USUAL_BREADTH:
-        connection.execute("SELECT set_config('hnsw.ef_search', %s, true)", [str(min(breadth, 1_000))])
-    query = _EXACT + "".join(
-        _BY_INDEX.format(width=len(vector), space=space.id, scope=scope, limit=limit) for scope in space.indexed_scopes
-    )
-    scanned = [scope for scope in window.scopes if scope not in space.indexed_scopes]
-    parameters = window.parameters(space=space.id, vector=HalfVector(vector), limit=limit, also=also, scanned=scanned)
-    rows = sorted(connection.execute(query, parameters), key=lambda row: row.distance)
+
+    def find(indexed: list[int], breadth: int = _USUAL_BREADTH) -> list[Any]:
+        if indexed and breadth > _USUAL_BREADTH:
+            connection.execute("SELECT set_config('hnsw.ef_search', %s, true)", [str(min(breadth, _MAX_BREADTH))])
+        graphs = (_BY_INDEX.format(width=len(vector), space=space.id, scope=scope, limit=limit) for scope in indexed)
+        scanned = [scope for scope in window.scopes if scope not in indexed]
+        asked = window.parameters(space=space.id, vector=HalfVector(vector), limit=limit, also=also, scanned=scanned)
+        return sorted(connection.execute(_EXACT + "".join(graphs), asked, binary=True).fetchall(), key=itemgetter(1))
+
+    breadth = max(math.isqrt(space.vectors) // 3, _USUAL_BREADTH)
+    rows = find(space.indexed_scopes, breadth)
+    found = Counter(row.indexed_scope for row in rows)
     # A graph gives up among many hidden entries. A scan never comes back short.
-    if any(sum(row.indexed_scope == scope for row in rows) < limit for scope in space.indexed_scopes):
-        return nearest(connection, window, space._replace(indexed_scopes=[]), vector, limit, also)
-    return {row.entry_number: min(-row.distance, 1.0) for row in rows}
+    if any(found[scope] < limit for scope in space.indexed_scopes):
+        rows = find([])
+    # A lone match among many that are alike is what a narrow search misses, and then nothing that it found is close.
+    elif space.indexed_scopes and -rows[0].distance < space.floor(space.vectors, is_asked=False):
+        rows = find(space.indexed_scopes, 4 * breadth)
+    return {number: min(-distance, 1.0) for number, distance, _ in rows}
 
 
 def index_large_scopes(connection: Connection) -> None:

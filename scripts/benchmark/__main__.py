@@ -20,7 +20,7 @@ _LOOPBACK_ONLY = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@
 @click.option("--store", "stores", multiple=True, default=wide.STORES, help="For `wide`: ENTRIES or ENTRIESxPROJECTS.")
 @click.option("--seed", default=0, show_default=True, help="For the corpora that are larger than the sets.")
 @click.option("--runs", default=60, show_default=True, help="Of each whole process; a tenth of it in `wide`.")
-@click.option("--offline", is_flag=True, help="Download and install nothing.")
+@click.option("--offline", is_flag=True, help="Download and install nothing, and leave the network as it is.")
 def bench(
     folders: tuple[str, ...],
     only: tuple[str, ...],
@@ -39,6 +39,7 @@ def bench(
             systems.install_mem0()
         if subprocess.run(["env", *_LOOPBACK_ONLY, "true"], stderr=subprocess.DEVNULL).returncode == 0:
             os.execvp("unshare", [*_LOOPBACK_ONLY, *sys.orig_argv, "--offline"])
+        click.echo("This account cannot make a network namespace, so the network stays on.", err=True)
     with scratch_project("home"):
         jth("memo", "init")
         if "quality" in parts:

@@ -5,7 +5,7 @@ import os
 import random
 import signal
 from collections.abc import Callable
-from statistics import median, quantiles
+from statistics import fmean, median, quantiles
 
 from benchmark import datasets, targets
 from benchmark.datasets import DataSet, long_prompt, print_table
@@ -65,15 +65,19 @@ def _cases(store: Jth, sets: list[DataSet], seed: int) -> dict[str, Callable[[],
 
 def _times(store: Jth, name: str, make: Callable[[], Process], runs: int) -> dict[str, str]:
     imports = "json, socket" if "hook" in name else "click"
-    ours, bare = [], []
+    ours, bare, outputs = [], [], []
     for _ in range(runs):
         bare.append(interpreter(imports).run(store.folder)[0])
-        ours.append(make().run(store.folder)[0])
+        milliseconds, output = make().run(store.folder)
+        ours.append(milliseconds)
+        outputs.append(output)
         if name.startswith("Stop"):
             store.run("memo", "work")  # so that the next run is not timed against this one's intake
     times = {"median ms": f"{median(ours):.1f}", "90th percentile": f"{quantiles(ours, n=10)[-1]:.1f}"}
     baseline = {"baseline": f"`import {imports}`", "its ms": f"{median(bare):.1f}"}
-    return times | baseline | {"ratio": f"{median(ours) / median(bare):.2f}"}
+    # A hook exits 0 whatever happens, so a quick one may simply have failed.
+    cued = f"{fmean('- [' in output for output in outputs):.2f}" if name in (_SHORT, _LONG) else "-"
+    return times | baseline | {"ratio": f"{median(ours) / median(bare):.2f}", "gave memories": cued}
 
 
 def _after(how: str, store: Jth) -> dict[str, object]:

@@ -5,7 +5,6 @@ import subprocess
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from datetime import UTC, datetime
 from functools import partial
 from statistics import fmean, median, quantiles
 
@@ -64,7 +63,8 @@ def speed(sets: list[DataSet], sizes: tuple[int, int, int], seed: int) -> None:
                 _report_storing(size, filled, filled_by_mem0)
         searches = {("jth", size): partial(each.call, "search") for size, each in ours.items()}
         searches |= {("mem0", size): partial(each.call, "search") for size, each in theirs.items()}
-        searches["jth, as of", medium] = partial(ours[medium].call, "search", as_of=datetime.now(UTC).isoformat())
+        halfway = ours[medium].sql("SELECT received_at FROM jt_memo.entries WHERE id = %s", [ids[medium][medium // 2]])
+        searches["jth, as of", medium] = partial(ours[medium].call, "search", as_of=halfway[0][0].isoformat())
         times = _interleaved(searches, questions)
         for size in (small, medium):
             _compare(
@@ -73,7 +73,12 @@ def speed(sets: list[DataSet], sizes: tuple[int, int, int], seed: int) -> None:
         _compare(f"the same at {large:,}, of our time at {medium:,}", 4, times["jth", large], times["jth", medium])
         share = _share_of_exact(ours[large], ids[large], corpora[large], questions, vectors)
         targets.at_least(f"share of an exact scan's top 10 at {large:,}", 0.98, share, "{:.3f}")
-        _compare("an as-of search, of a present-day one", 1.5, times["jth, as of", medium], times["jth", medium])
+        _compare(
+            "a search as of halfway through storing, of a present-day one",
+            1.5,
+            times["jth, as of", medium],
+            times["jth", medium],
+        )
         with ours[large].in_use():
             for question in questions[:200]:
                 ours[large].run("memo", "search", "--", question["text"])
@@ -107,16 +112,18 @@ def _report_storing(size: int, ours: Filled, theirs: Filled) -> None:
         ]
     )
     detail = f"{rates['jth'][0]:,.0f} against {rates['mem0'][0]:,.0f} a second"
-    ratio = rates["jth"][0] / rates["mem0"][0]
+    ratio, with_vectors = (mine / other for mine, other in zip(*rates.values(), strict=True))
+    detail += f"; {with_vectors:.1f}x with vectors"
     targets.at_least("`remember --file`, embedding aside, of mem0's rate", 5, ratio, "{:.1f}x", detail)
 
 
 def _interleaved(searches: dict[tuple[str, int], Callable], questions: list[dict]) -> dict[tuple[str, int], float]:
-    """Median milliseconds. No system is asked the same question twice."""
+    """Median milliseconds. Each starts at another place in the questions, so that none follows in another's tracks."""
     times: dict[tuple[str, int], list[float]] = {name: [] for name in searches}
     for start in range(0, len(questions), _BLOCK):
-        for name, search in searches.items():
-            answers = search(questions[start : start + _BLOCK])
+        for turn, (name, search) in enumerate(searches.items()):
+            first = (start + turn * 15 * _BLOCK) % len(questions)
+            answers = search(questions[first : first + _BLOCK])
             times[name] += [seconds * 1000 for _, seconds in answers if start >= _WARM_UP]
     print_table(
         [
@@ -144,7 +151,7 @@ def _share_of_exact(store: Jth, ids: list[str], memories: list[dict], questions:
 
 
 def _report_new_process(ours: Jth, theirs: System, questions: list[dict]) -> None:
-    """jth runs its local model, while mem0 gets its vector from the endpoint's cache."""
+    """jth's command asks its resident process and local model. mem0 starts anew, and gets a cached vector."""
 
     def timed(command: list[str], stdin: str, system: System) -> float:
         start = time.perf_counter()
