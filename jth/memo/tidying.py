@@ -36,18 +36,30 @@ _OLD_TASKS = """
         SELECT FROM jt_memo.hidden_spans WHERE entry_number = e.number AND since <= %(moment)s AND until > %(moment)s
     ) ORDER BY e.number
 """
-_EVENTS = """
-    SELECT happened.what, happened.at, e.id::text, e.content FROM (
-        SELECT 'learned', received_at, id FROM jt_memo.entries
-        WHERE scope_id = ANY(%(scopes)s::int[]) AND initial_status <> 'candidate' AND received_at >= %(since)s
-        UNION ALL SELECT 'learned', recorded_at, entry_id FROM jt_memo.entry_actions WHERE action = 'approve'
-        UNION ALL SELECT 'corrected', recorded_at, target_id FROM jt_memo.entry_relations WHERE kind = 'correction'
-        UNION ALL SELECT 'used', used_at, entry_id FROM jt_memo.memory_uses
-        UNION ALL SELECT 'stale', since, entry_id FROM jt_memo.verifications WHERE outcome = 'violated'
-    ) happened (what, at, entry_id) JOIN jt_memo.entries e ON e.id = happened.entry_id
-    WHERE happened.at >= %(since)s AND e.scope_id = ANY(%(scopes)s::int[]) AND e.erased_at IS NULL
-        AND e.number <> ALL(%(outsiders)s::bigint[])
-    ORDER BY happened.at DESC, e.number DESC
+# Counted here, so that a day with a large import sends no more rows than are shown.
+_EVENTS = f"""
+    WITH happened (what, at, number) AS (
+        SELECT 'learned', received_at, number FROM jt_memo.entries
+        WHERE scope_id = ANY(%(scopes)s::int[]) AND initial_status <> 'candidate' AND erased_at IS NULL
+        UNION ALL
+        SELECT what, at, e.number FROM (
+            SELECT 'learned', recorded_at, entry_id FROM jt_memo.entry_actions WHERE action = 'approve'
+            UNION ALL SELECT 'corrected', recorded_at, target_id FROM jt_memo.entry_relations WHERE kind = 'correction'
+            UNION ALL SELECT 'used', used_at, entry_id FROM jt_memo.memory_uses
+            UNION ALL SELECT 'stale', since, entry_id FROM jt_memo.verifications WHERE outcome = 'violated'
+        ) later (what, at, entry_id) JOIN jt_memo.entries e ON e.id = later.entry_id
+        WHERE e.scope_id = ANY(%(scopes)s::int[]) AND e.erased_at IS NULL
+    ), days AS (
+        SELECT day, what, count(*) AS total, (array_agg(number
+        ORDER BY at DESC, number DESC))[:{_MOST_OF_A_KIND}] AS shown
+        FROM (
+            SELECT (at AT TIME ZONE %(offset)s::interval)::date AS day, what, number, max(at) AS at FROM happened
+            WHERE at >= %(since)s AND number <> ALL(%(outsiders)s::bigint[]) GROUP BY 1, 2, 3
+        ) once GROUP BY day, what
+    )
+    SELECT day, what, total, e.id::text, e.content
+    FROM days, unnest(shown) WITH ORDINALITY listed (number, place) JOIN jt_memo.entries e USING (number)
+    ORDER BY day DESC, place
 """
 
 
@@ -77,13 +89,12 @@ def proposals(
 
 def digest(connection: Connection, window: Window, since: datetime, zone: timezone) -> Digest:
     days = []
-    rows = connection.execute(_EVENTS, window.parameters(since=since))
-    for date, events in groupby(rows, lambda row: row.at.astimezone(zone).date()):
+    rows = connection.execute(_EVENTS, window.parameters(since=since, offset=zone.utcoffset(None)))
+    for date, events in groupby(rows, lambda row: row.day):
         day = Day(date.isoformat(), dict.fromkeys(("learned", "corrected", "used", "stale"), 0))
-        for what, entry_id, content in dict.fromkeys((row.what, row.id, row.content) for row in events):
-            day.counts[what] += 1
-            if day.counts[what] <= _MOST_OF_A_KIND:
-                getattr(day, what).append(Event(entry_id, cut(content, 400)))
+        for _, what, total, entry_id, content in events:
+            day.counts[what] = total
+            getattr(day, what).append(Event(entry_id, cut(content, 400)))
         days.append(day)
     return Digest(since, days)
 

@@ -45,14 +45,15 @@ def _measure(store: Jth, ids: list[str], ask: Callable[[], str], runs: int) -> I
     """Cold is with no resident process, and for the panel a page's first request. Warm is with the model loaded."""
 
     def cold(call: Callable[[], float]) -> float:
+        store.run("memo", "work")  # or the next resident process would begin with what an earlier call left
         store.stop_resident()
         return call()
 
     with faces.mcp_tools(store, ids, ask) as tools, faces.panel_pages(store, ask) as pages:
         calls = faces.hooks(store, ask) | faces.commands(store, ids, ask) | tools | pages
         first = {name: cold(call) for name, call in calls.items()}
+        store.run("memo", "search", "load the model")
         for name, call in calls.items():
-            store.run("memo", "search", "warm")
             yield name, f"{first[name]:,.0f} / {median(call() for _ in range(runs)):,.0f}"
     store.run("memo", "work")
     for name, call in faces.whole_store_commands(store).items():
