@@ -79,6 +79,17 @@ def test_each_sees_their_own_projects_and_preferences(team):
     assert ([each.id for each in b.projects()], b.stats().entries) == (["api"], 2)
 
 
+def test_an_item_with_no_valid_scope_stays_private_and_awaits_its_owners_review(team):
+    a, session = team.a.memory(), team.a.conversation()
+    for number, scope in enumerate(("personal", "task", ["user"], None)):
+        assert "`scope`" in session.state(a, f"Private matter {number}.", scope=scope).reason
+    for scope, meant in (("User", "user"), ("Current-Task", "current_task")):
+        stored = session.state(a, f"This is for {scope}.", scope=scope)
+        assert (stored.reason, a.read(stored.id).scope) == (None, meant)
+    assert (len(a.review_list()), len(a.review_list(project="api"))) == (4, 0)
+    assert team.b.sql("SELECT content FROM jt_memo.entries UNION ALL SELECT quote FROM jt_memo.quotes") == []
+
+
 def test_a_member_reviews_and_looks_after_a_teammates_entries(team):
     a, b = team.a.memory(), team.b.memory()
     old = a.remember("The port is 8000.").entries[0].id

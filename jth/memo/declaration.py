@@ -35,7 +35,8 @@ class Item(Struct, kw_only=True):
     """A field that was unusable keeps its default here, and `problems` says what was wrong."""
 
     text: str
-    scope: ScopeKind = "project"
+    # The narrowest, since what was meant may be private.
+    scope: ScopeKind = "current_task"
     basis: Basis = "agent_inference"
     kind: Kind | None = None
     quote: str = ""
@@ -101,6 +102,8 @@ def _load(body: str) -> dict[str, Any]:
 def _item(raw: dict[str, Any]) -> Item:
     item = Item(text=raw.pop("text").strip())
     item.problems += (f"`{name}` is missing" for name in ("scope", "basis") if raw.get(name) is None)
+    if isinstance(raw.get("scope"), str):
+        raw["scope"] = raw["scope"].strip().lower().replace("-", "_")
     for name, value in raw.items():
         if value is None:
             continue

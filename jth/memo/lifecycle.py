@@ -118,6 +118,17 @@ def made_by(connection: Connection, submission_id: str, *, awaiting_review: bool
     return [row.entry_id for row in rows]
 
 
+def tasks_awaiting_review(connection: Connection, project: str) -> list[str]:
+    """One's own sessions in a project that hold a candidate of their own scope."""
+    rows = connection.execute(
+        "SELECT t.subject FROM jt_memo.scopes t WHERE t.scope = 'current_task' AND t.owner = current_user AND EXISTS ("
+        "SELECT FROM jt_memo.entries e JOIN jt_memo.submissions s ON s.id = e.submission_id"
+        " WHERE e.scope_id = t.id AND e.initial_status = 'candidate' AND s.project_id = %s)",
+        [project],
+    )
+    return [row.subject for row in rows]
+
+
 def task_entries(connection: Connection, session_id: str) -> list[str]:
     rows = connection.execute(
         "SELECT e.id::text FROM jt_memo.scopes s JOIN jt_memo.entries e ON e.scope_id = s.id WHERE s.subject = %s"

@@ -6,7 +6,7 @@ from typing import Unpack
 from jth.hosts import protocol, tally
 from jth.hosts.composer import Composer
 from jth.hosts.context import AS_DATA, Page
-from jth.memo import cues, lookup, overview, reading, sessions, verification
+from jth.memo import lifecycle, cues, lookup, overview, reading, sessions, verification
 from jth.memo.access import Access, Selectors
 from jth.memory.base import Operations, Time
 from jth.records import (
@@ -128,6 +128,12 @@ class Finding(Operations):
         self, *, limit: int = 50, offset: int = 0, rejected: bool = True, **selectors: Unpack[Selectors]
     ) -> Listing:
         """The candidates that await review, and after them the entries that were rejected."""
+        with self._access() as (connection, access):
+            # An item with no valid scope is held in its session's, where the person would not think to look.
+            if access.project and not (access.session or access.named(selectors)):
+                here = access.default()
+                tasks = [*here.sessions, *lifecycle.tasks_awaiting_review(connection, access.project)]
+                selectors = {"project": here.projects, "business": here.businesses, "user": True, "session": tasks}
         with self._window(selectors) as (connection, window, _):
             return reading.awaiting_review(self._store, connection, window, limit, offset, rejected=rejected)
 
