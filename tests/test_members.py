@@ -8,10 +8,11 @@ import sqlalchemy
 from alembic import command
 from alembic.config import Config
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from test_upgrade import RELEASES, backup_of
 
 from jth import DatabaseError, InputError
-from jth.db import members
-from jth.db.migrate import scripts_folder
+from jth.db import backup, members
+from jth.db.migrate import migrate, scripts_folder
 from jth.profile import read_settings_file
 from jth.resident import control
 from rig.conversation import block, item
@@ -69,13 +70,14 @@ def test_bad_members_are_refused(team, postgres):
 
 def test_a_restore_keeps_todays_members_and_stops_nothing_before_it_refuses(team):
     team.a.memory().remember("I like tabs.", user=True)
-    backup = team.administrator.jth("db", "backup")["path"]
+    path = team.administrator.jth("db", "backup")["path"]
     member(team.administrator, "remove", team.b.role)
     team.administrator.jth("memo", "list")
-    assert "--force" in team.administrator.refusal("db", "restore", backup)
+    assert "--force" in team.administrator.refusal("db", "restore", path)
     assert control.running(team.administrator.profile) == 1
 
-    team.administrator.jth("db", "restore", backup, "--force")
+    team.administrator.jth("db", "restore", path, "--force", JTH_DATABASE_URL=team.url)  # even as a superuser
+    assert member(team.administrator, "list")["administrator"] == team.administrator.role
     a = team.a.memory()
     a.remember(RULE)
     assert contents(a.list()) == [RULE, "I like tabs."]
@@ -83,6 +85,23 @@ def test_a_restore_keeps_todays_members_and_stops_nothing_before_it_refuses(team
         team.b.memory().list()
     with pytest.raises(psycopg.errors.InsufficientPrivilege):
         team.a.sql("DELETE FROM jt_memo.entries")
+
+
+def test_an_embedded_backup_goes_to_the_administrator_and_a_failed_migration_keeps_the_members(team, bare):
+    settings = settings_for(team.administrator.database_url, team.administrator.data_dir)
+    path = str(backup_of(RELEASES[0], bare))
+    for _ in range(2):  # the second finds no table of members to keep
+        backup.restore(settings, path, overwrite=True, before=lambda: None)
+    team.administrator.sql("CREATE TABLE jt_memo.counted_batches ()")  # in the way of the next revision
+    with pytest.raises(DatabaseError, match="counted_batches"):
+        migrate(settings)
+    team.administrator.sql("DROP TABLE jt_memo.counted_batches")
+    migrate(settings)
+
+    assert [each.name for each in members.every(settings).results] == [team.a.role, team.b.role]
+    assert contents(team.administrator.memory().list(user=True)) != [] == contents(team.a.memory().list(user=True))
+    for table in ("jt_memo.sessions", "jt_flow.checkpoints"):
+        assert team.administrator.sql(f"SELECT DISTINCT owner FROM {table}") == [(team.administrator.role,)]
 
 
 def test_roles_that_shared_a_database_by_hand_become_members(team, postgres, bare, empty_database_url):

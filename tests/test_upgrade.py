@@ -210,6 +210,8 @@ def test_a_migration_that_fails_changes_nothing_and_is_not_tried_in_a_loop(home)
         memory.list()
     with pytest.raises(DatabaseError, match="Run `jth init`"):
         memory.list()
+    with pytest.raises(DatabaseError, match="counted_batches"):
+        home.memory().list()  # as a new process would
     assert (revision(home), len(list(home.data_dir.glob("backups/*")))) == ("0001", 1)
     assert home.value("SELECT to_regclass('jt_memo.counters')") is None
 

@@ -69,9 +69,9 @@ def restore(app: App, file: str, force: bool) -> None:
 
     with app.memory(background=False) as memory:
         memory.require_person("db restore")
-    with members.kept(app.settings):
-        earlier = backup.restore(app.settings, file, overwrite=force, before=lambda: control.stop_all(app.profile))
-        migrate.migrate(app.settings)
+    earlier = backup.restore(app.settings, file, overwrite=force, before=lambda: control.stop_all(app.profile))
+    migrate.migrate(app.settings)
+    members.readmit(app.settings)
     app.show({"restored": file, "backup_of_replaced": earlier})
 
 

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any
 
+from psycopg import sql
 from psycopg.conninfo import make_conninfo
 
 from jth import files
@@ -23,6 +24,33 @@ from jth.settings import Settings
 
 _HEAD_BYTES = 2_048
 _HOLDS_DATA = "SELECT EXISTS (SELECT FROM jt_memo.entries) OR EXISTS (SELECT FROM jt_flow.checkpoints)"
+# Rows are private by their owner's name. One that the new name has already, from a time as a member, stays as it is.
+_HAND_OVER = """
+    SELECT set_config('jth.earlier_owner', {}, true);
+    DO $$
+    DECLARE
+        earlier text := current_setting('jth.earlier_owner');
+        relation regclass;
+        place tid;
+    BEGIN
+        FOR relation IN
+            SELECT attrelid FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
+            WHERE attname = 'owner' AND relkind = 'r' AND earlier NOT IN ('', current_user)
+                AND relnamespace IN ('jt_memo'::regnamespace, 'jt_flow'::regnamespace)
+        LOOP
+            BEGIN
+                EXECUTE format('UPDATE %s SET owner = current_user WHERE owner = $1', relation) USING earlier;
+            EXCEPTION WHEN unique_violation THEN
+                FOR place IN EXECUTE format('SELECT ctid FROM %s WHERE owner = $1', relation) USING earlier LOOP
+                    BEGIN
+                        EXECUTE format('UPDATE %s SET owner = current_user WHERE ctid = $1', relation) USING place;
+                    EXCEPTION WHEN unique_violation THEN NULL;
+                    END;
+                END LOOP;
+            END;
+        END LOOP;
+    END $$;
+"""
 
 
 def holds_data(settings: Settings) -> bool:
@@ -55,10 +83,19 @@ def restore(settings: Settings, path: str, *, overwrite: bool, before: Callable[
         raise InputError(f"{path} is not a backup of jth. Nothing was changed.")
     if revision[1] not in schema.REVISIONS:
         raise InputError(f"{path} was made by a newer jth. Upgrade jth; nothing was changed.")
+    earlier_owner = re.search(r"^\d+; \d+ \d+ TABLE jt_memo entries (.+)$", tools.run("pg_restore", "-l", path), re.M)
+    with translated_errors(), connect(settings) as connection:
+        # What a superuser restores must still be the administrator's.
+        owner = roles.administrator(connection)
+        opening = sql.SQL("SET LOCAL ROLE {};\n").format(sql.Identifier(owner)).as_string(connection) if owner else ""
+        closing = sql.SQL(_HAND_OVER).format(earlier_owner and earlier_owner[1]).as_string(connection)
+        closing += roles.keeping_accounts(connection)
     # Unpacked in full before it runs, so that a damaged backup changes nothing.
     with tempfile.TemporaryFile(buffering=0, dir=files.private_dir(settings.profile.data_dir)) as script:
         script.write(b"DROP SCHEMA IF EXISTS jt_memo, jt_flow CASCADE; CREATE EXTENSION IF NOT EXISTS vector;\n")
+        script.write(opening.encode())
         tools.run("pg_restore", "--no-owner", "--no-privileges", "--file=-", path, stdout=script)
+        script.write(closing.encode())
         _suit_older_servers(script)
         before()
         earlier = backup(settings) if has_data else None

@@ -13,7 +13,7 @@ from psycopg.conninfo import make_conninfo
 
 from jth import files
 from jth.db import roles, schema
-from jth.db.connection import Connection, connect, insert, scalar, translated_errors
+from jth.db.connection import Connection, connect, scalar, translated_errors
 from jth.errors import AccessError, InputError, NotFoundError
 from jth.settings import Settings, save
 
@@ -130,21 +130,9 @@ def link_project(connection: Connection, project: str, businesses: list[str]) ->
     return known
 
 
-@contextmanager
-def kept(settings: Settings) -> Iterator[None]:
-    """Around a restore, so that an old backup lets nobody back in. A database never used takes the backup's."""
-    accounts = {}
-    with translated_errors(), connect(settings, create=not settings.database_url) as connection:
-        if schema.revision(connection) and scalar(connection, "SELECT to_regclass('jt_memo.members')"):
-            for table in ("members", "viewers"):
-                accounts[table] = [row._asdict() for row in connection.execute(f"TABLE jt_memo.{table}")]
-            if not (any(accounts.values()) or scalar(connection, "SELECT true FROM jt_memo.entries LIMIT 1")):
-                accounts = {}
-    yield
+def readmit(settings: Settings) -> None:
+    """After a restore, which brings no grants along."""
     with _connected(settings) as connection, connection.transaction():
-        for table, rows in accounts.items():
-            connection.execute(f"DELETE FROM jt_memo.{table}")
-            insert(connection, table, rows)
         roles.grant_again(connection)
 
 

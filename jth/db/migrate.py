@@ -35,9 +35,13 @@ def migrate(settings: Settings) -> bool:
             return False
         roles.require_administrator(connection, "upgrade it", "Ask them to run `jth memo init` with this version.")
         _require_capable_server(connection)
-        if not settings.database_url and backup.holds_data(settings):
-            backup.backup(settings)
-        _upgrade(connection, is_in_use=stored is not None)
+        taken = backup.backup(settings) if not settings.database_url and backup.holds_data(settings) else None
+        try:
+            _upgrade(connection, is_in_use=stored is not None)
+        except BaseException:
+            if taken:  # each new process tries again, and their backups would fill the disk
+                Path(taken).replace(Path(taken).with_name(f"jth-failed-migration-from-{stored}.dump"))
+            raise
     return True
 
 
@@ -74,6 +78,7 @@ def _upgrade(connection: Connection, *, is_in_use: bool) -> None:
                 connection.execute("SELECT set_config('role', %s, true)", [owner])
             config.attributes["connection"] = transaction
             command.upgrade(config, "head")
+            connection.execute(roles.PUT_BACK_KEPT_ACCOUNTS)
             roles.grant_again(connection)
             if is_in_use:
                 connection.execute("RESET ROLE")

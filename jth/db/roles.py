@@ -47,6 +47,30 @@ _ACCOUNTS = """
         SELECT role, true FROM jt_memo.members UNION ALL SELECT role, false FROM jt_memo.viewers
     ) account (role, is_member) JOIN pg_roles ON rolname = role
 """
+# A backup from before there were members has no table for them, so they wait in this one for its migration.
+_KEEP_ACCOUNTS = """
+    DROP TABLE IF EXISTS jt_memo.kept_accounts;
+    CREATE TABLE jt_memo.kept_accounts AS SELECT {}::json AS members, {}::json AS viewers;
+"""
+_KEPT_ACCOUNTS = "SELECT members::text, viewers::text FROM jt_memo.kept_accounts"
+_ACCOUNTS_TO_KEEP = """
+    SELECT members::text, viewers::text FROM (
+        SELECT (SELECT json_agg(m) FROM jt_memo.members m), (SELECT json_agg(v) FROM jt_memo.viewers v)
+    ) present (members, viewers) WHERE coalesce(members, viewers) IS NOT NULL OR EXISTS (SELECT FROM jt_memo.entries)
+"""
+PUT_BACK_KEPT_ACCOUNTS = """
+    DO $$ BEGIN
+        IF to_regclass('jt_memo.kept_accounts') IS NOT NULL AND to_regclass('jt_memo.members') IS NOT NULL THEN
+            DELETE FROM jt_memo.viewers;
+            DELETE FROM jt_memo.members;
+            INSERT INTO jt_memo.members
+            SELECT m.* FROM jt_memo.kept_accounts, json_populate_recordset(NULL::jt_memo.members, members) m;
+            INSERT INTO jt_memo.viewers
+            SELECT v.* FROM jt_memo.kept_accounts, json_populate_recordset(NULL::jt_memo.viewers, viewers) v;
+            DROP TABLE jt_memo.kept_accounts;
+        END IF;
+    END $$;
+"""
 
 
 def administrator(connection: Connection) -> str | None:
@@ -93,6 +117,15 @@ def writing(connection: Connection, role: str) -> list[str]:
 def revoke(connection: Connection, role: str) -> None:
     if scalar(connection, "SELECT true FROM pg_roles WHERE rolname = %s", [role]):
         connection.execute(";".join(statements(connection, role, *_REVOKING)))
+
+
+def keeping_accounts(connection: Connection) -> str:
+    """SQL to end a restore with, so that an old backup lets nobody back in. An unused database takes the backup's."""
+    for table, query in (("kept_accounts", _KEPT_ACCOUNTS), ("members", _ACCOUNTS_TO_KEEP)):
+        exists = scalar(connection, "SELECT to_regclass(%s)", [f"jt_memo.{table}"])
+        if exists and (row := connection.execute(query).fetchone()):
+            return sql.SQL(_KEEP_ACCOUNTS).format(*row).as_string(connection) + PUT_BACK_KEPT_ACCOUNTS
+    return ""
 
 
 def grant_again(connection: Connection) -> None:
