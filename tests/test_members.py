@@ -54,11 +54,17 @@ def test_a_member_is_added_listed_narrowed_and_removed(team, bare):
 
 def test_bad_members_are_refused(team, postgres):
     login(postgres, team.url, "unbound", "BYPASSRLS")
+    login(postgres, team.url, "file_writer", "IN ROLE pg_write_server_files")
+    login(postgres, team.url, "deputy", f"IN ROLE {team.a.role}")
+    login(postgres, team.url, "granted", f"ROLE {team.b.role}")
     settings = settings_for(team.administrator.database_url, team.administrator.data_dir)
     for name, projects, cause in (
         ('x"; DROP', ["api"], "letters, digits"),
         (unique("member_d"), [], "--project"),
         (unique("unbound"), ["api"], "get around row security"),
+        (unique("file_writer"), ["api"], "get around row security"),
+        (unique("deputy"), ["api"], "can act as the other"),
+        (unique("granted"), ["api"], "can act as the other"),
         (team.administrator.role, ["api"], "get around row security"),
     ):
         with pytest.raises(InputError, match=cause):

@@ -38,9 +38,15 @@ _ADD = """
 _WAY_AROUND = """
     SELECT rolname FROM pg_roles WHERE pg_has_role(%(role)s, oid, 'MEMBER') AND (
         rolsuper OR rolbypassrls OR rolcreaterole OR rolreplication OR rolname = %(owner)s
-        OR rolname IN ('pg_write_all_data', 'pg_read_server_files', 'pg_execute_server_program')
+        OR rolname IN ('pg_write_all_data', 'pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program')
         OR rolname IN (SELECT role FROM jt_memo.viewers)
     ) ORDER BY rolname <> %(role)s LIMIT 1
+"""
+_ENTANGLED_MEMBER = """
+    SELECT role FROM jt_memo.members JOIN pg_roles r ON rolname = role
+    WHERE role <> %(role)s::text
+        AND (pg_has_role(%(role)s::name, r.oid, 'MEMBER') OR pg_has_role(r.oid, %(role)s::name, 'MEMBER'))
+    LIMIT 1
 """
 
 
@@ -153,6 +159,8 @@ def _require_bound(connection: Connection, name: str) -> None:
         raise InputError(
             f"The role {subject} is a viewer, or has rights that get around row security. Choose a new name."
         )
+    if other := scalar(connection, _ENTANGLED_MEMBER, {"role": name}):
+        raise InputError(f"One of {name} and the member {other} can act as the other. Revoke that grant first.")
 
 
 def _give_password(connection: Connection, name: str, *, exists: bool) -> str:
