@@ -16,6 +16,8 @@ SHARED = "Dependencies are installed with pnpm."
 # Whatever is not for member_b has this word in it.
 MARK = "zebra"
 ENTRY = "(SELECT id FROM jt_memo.entries)"
+OWN = "(SELECT id FROM jt_memo.submissions)"
+PAIR = "(SELECT a.id, b.id FROM jt_memo.entries a JOIN jt_memo.entries b ON a.number < b.number) pair (first, second)"
 TURN = "SELECT jt_memo.take_turn();"
 
 
@@ -111,10 +113,11 @@ def test_a_function_of_a_members_own_is_not_shown_hidden_rows(filled):
 def test_a_member_cannot_rewrite_history_or_act_under_another_name(filled):
     other = f"'{filled.a.role}'"
     session = filled.a.value("SELECT id FROM jt_memo.sessions")
+    theirs = "(SELECT submission_id FROM jt_memo.entries ORDER BY number LIMIT 1)"
     private = filled.a.value("SELECT quote_literal(id) FROM jt_memo.entries WHERE scope = 'user'")
     submission = (
-        "INSERT INTO jt_memo.submissions (id, kind, origin, settings_key, received_at)"
-        " VALUES (gen_random_uuid(), 'remember', 'person', '', now());"
+        "INSERT INTO jt_memo.submissions (id, kind, origin, session_id, settings_key, received_at)"
+        " VALUES (gen_random_uuid(), 'remember', 'person', 'mine', '', now());"
     )
     columns = "content, content_hash, kind, scope, project_ids, business_ids, scope_id, basis, initial_status, origin"
 
@@ -124,6 +127,25 @@ def test_a_member_cannot_rewrite_history_or_act_under_another_name(filled):
             f" (id, {columns}, awaits_vector, submission_id, owner, received_at, {more})"
             f" SELECT gen_random_uuid(), {columns}, false, (SELECT id FROM jt_memo.submissions), {owner}, {at}, {value}"
             " FROM jt_memo.entries"
+        )
+
+    def use(session="mine", at="clock_timestamp()"):
+        return f"{TURN} {submission} INSERT INTO jt_memo.memory_uses VALUES ({ENTRY}, {OWN}, '{session}', 1, {at})"
+
+    def dismissal(at):
+        return f"{entry()}; INSERT INTO jt_memo.dismissals SELECT first, second, current_user, {at} FROM {PAIR}"
+
+    def relation(submission_id):
+        return (
+            f"{entry()}; INSERT INTO jt_memo.entry_relations"
+            " (entry_id, target_id, kind, submission_id, origin, recorded_at)"
+            f" SELECT first, second, 'conflict', {submission_id}, 'person', clock_timestamp() FROM {PAIR}"
+        )
+
+    def held_change(pair):
+        return (
+            f"{entry()}; INSERT INTO jt_memo.held_changes (entry_id, target_id, kind, recorded_at)"
+            f" SELECT {pair}, 'correction', clock_timestamp() FROM {PAIR}"
         )
 
     history = ("entries", "entry_actions", "entry_relations", "declaration_sources", "messages", "publications")
@@ -148,7 +170,12 @@ def test_a_member_cannot_rewrite_history_or_act_under_another_name(filled):
         f"INSERT INTO jt_memo.viewers VALUES (current_user, {other})",
         "INSERT INTO jt_memo.scopes (scope, project_ids, business_ids, subject, owner)"
         f" VALUES ('user', '{{}}', '{{}}', 'planted', {other})",
-        f"INSERT INTO jt_memo.mutes (session_id, entry_id) VALUES ('{session}', {ENTRY})",
+        f"INSERT INTO jt_memo.mutes VALUES ('{session}', {ENTRY}, {other})",
+        use(at="'2020-01-01'"),
+        use(session=session),
+        dismissal("'2020-01-01'"),
+        relation(theirs),
+        held_change("first, second"),
         f"SET ROLE {other}",
         action(),  # without a turn, it could commit long after its stamp
         TURN + action(at="now() - interval '1 microsecond'"),
@@ -169,9 +196,11 @@ def test_a_member_cannot_rewrite_history_or_act_under_another_name(filled):
             "entries SET checks = '[1]'",
             "projects SET business_ids = '{bank}'",
             "scope_totals SET entries = 0",
+            "jobs SET status = 'queued'",
         ):
             assert connection.execute(f"UPDATE jt_memo.{statement}").rowcount == 0
-        for statement in (TURN + action(), entry()):  # the same statements, done honestly
+        honest = TURN + action(), entry(), use(), dismissal("now()"), relation(OWN), held_change("second, first")
+        for statement in honest:
             connection.execute(statement)
             connection.rollback()
 

@@ -11,6 +11,9 @@ from test_panel import PAGES, serving
 
 from jth import AccessError, NotFoundError, Statement
 from jth.db import backup, members
+from jth.db.connection import connect
+from jth.memo import sessions
+from jth.memo.sessions import Session
 from rig.conversation import block, item
 from rig.provider import Provider
 from rig.team import settings_for
@@ -97,6 +100,9 @@ def test_a_member_reviews_and_looks_after_a_teammates_entries(team):
     change = {"kind": "correction", "target": old}
     held = session.declare(a, item("The port is 9000.", basis="assistant_proposal", change=change)).entries[0].id
     before = datetime.now(UTC)
+    echo = team.b.conversation().person("Which port?").assistant("The port is 9000.")
+    [own] = echo.declare(b, item("The port is 9000.", basis="assistant_proposal", change=change)).entries
+    b.forget(own.id, reason="a teammate has proposed it")
 
     assert [entry.id for entry in b.review_list()] == [held]
     b.approve(held, reason="checked", evidence="the configuration", apply_change=True)
@@ -152,7 +158,10 @@ def test_a_member_brings_their_own_memory_along(team, world, provider):
     old = memory.remember("The car is red.").entries[0].id
     memory.pin(memory.remember("The car is blue.", corrects=old).entries[0].id)
     memory.erase(memory.remember("The door code is to be erased.").entries[0].id)
-    memory.remember("I like tabs.", user=True)
+    tabs = memory.remember("I like tabs.", user=True).entries[0].id
+    memory.read(tabs, source_session="script-1")
+    memory.record(block(used=[tabs]), source_session="script-1")
+    memory.dismiss(old, tabs)
     memory.checkpoint({"goal": "Move to the team's server"})
     memory.work()
     with (path := world.root / "mine.jsonl").open("wb") as file:
@@ -165,6 +174,7 @@ def test_a_member_brings_their_own_memory_along(team, world, provider):
     assert contents(b.list()) == ["I like tabs.", "The car is blue."]
     assert contents(a.search("automobile", mode="semantic", min_similarity=0.3)) == ["The car is blue."]
     assert contents(a.list(as_of=before)) == []
+    assert team.b.value("SELECT count(*) FROM jt_memo.memory_uses, jt_memo.dismissals") == 1
     assert faults(team.administrator) == []
 
 
@@ -235,6 +245,36 @@ def test_a_teammates_worker_takes_shared_jobs_for_the_same_model_only(team):
         assert provider.texts.count("The car is red.") == 1
     spaces = "SELECT model, count(*) FROM jt_memo.embeddings JOIN jt_memo.embedding_spaces ON id = space_id GROUP BY 1"
     assert dict(team.administrator.sql(spaces)) == {"test-model": 2, "another-model": 1}
+
+
+def test_the_jobs_of_a_lost_project_are_left_to_a_worker_that_sees_them(team):
+    with Provider() as provider:
+        team.use(provider)
+        a, private = team.a.memory(), "My doctor is away."
+        team.a.conversation().person(f"{private} {RULE}").declare(a, item(private, scope="user"), item(RULE))
+        team.administrator.sql("UPDATE jt_memo.members SET project_ids = '{web}' WHERE role = %s", team.a.role)
+        assert a.work().counts["queued"] == 1
+        assert (private in provider.texts, RULE in provider.texts) == (True, False)
+        team.b.memory().work()
+    assert team.administrator.value("SELECT count(*) FROM jt_memo.embeddings") == 2
+
+
+def test_roles_may_use_the_same_session_and_submission_ids(team):
+    entry_id = team.a.memory().remember(RULE).entries[0].id
+    session = Session("script-1", "codex", "api", (), None)
+    document = {"schema_version": 1, "submission_id": "chat-7", "source": {"provider": "other", "session_id": "s1"}}
+    document["scope"] = {"project_ids": ["api"], "business_ids": []}
+    for person in (*team.people, team.administrator):
+        person.configure(JTH_EXTRACT_BASE_URL="http://127.0.0.1:9/v1", JTH_EXTRACT_MODEL="never-called")
+        memory = person.memory()
+        with connect(settings_for(person.database_url, person.data_dir)) as connection:
+            sessions.note(connection, session)
+        memory.read(entry_id, source_session=session.id)
+        memory.mute(entry_id, session=session.id)
+        assert memory.record(block(used=[entry_id]), source_session=session.id).used == [entry_id]
+        memory.send(document | {"messages": [{"message_id": "1", "role": "user", "text": person.role}]})
+    for table in ("sessions", "deliveries", "mutes", "memory_uses", "extractions"):
+        assert team.administrator.value(f"SELECT count(*) FROM jt_memo.{table}") == 3, table
 
 
 def test_a_member_with_a_bad_key_fails_only_their_own_jobs(team):

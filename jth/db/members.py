@@ -38,7 +38,9 @@ _ADD = """
 _WAY_AROUND = """
     SELECT rolname FROM pg_roles WHERE pg_has_role(%(role)s, oid, 'MEMBER') AND (
         rolsuper OR rolbypassrls OR rolcreaterole OR rolreplication OR rolname = %(owner)s
-        OR rolname IN ('pg_write_all_data', 'pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program')
+        OR rolname IN (
+            'pg_write_all_data', 'pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program'
+        )
         OR rolname IN (SELECT role FROM jt_memo.viewers)
     ) ORDER BY rolname <> %(role)s LIMIT 1
 """

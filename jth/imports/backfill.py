@@ -102,7 +102,8 @@ def _missed(store: Store, past: Past, file: IO[bytes], outcome: Backfill) -> Ite
     for body, message, recent in _declarations(past, file):
         outcome.declarations += 1
         with store.database.connection() as connection:
-            if reading.receipt(connection, declare.submission_id(past.host, past.session_id, message.turn_id, body)):
+            submission_id = declare.submission_id(connection, past.host, past.session_id, message.turn_id, body)
+            if reading.receipt(connection, submission_id):
                 continue
         outcome.missed += 1
         yield _Missed(body, message.turn_id, file.tell(), declare.inquiry_into(body)), recent

@@ -43,7 +43,11 @@ _REQUEUE = """
 """
 
 
-def job_id(name: str) -> str:
+def job_id(connection: Connection, name: str) -> str:
+    return intake.own_id(connection, _as_uuid(name))
+
+
+def _as_uuid(name: str) -> str:
     """A sender's own name for a submission need not be a UUID."""
     try:
         return str(uuid.UUID(name))
@@ -59,7 +63,7 @@ def send(
     if not (model := model or settings.model):
         raise InputError("No extraction model is chosen. Pass --model, or pick one with `jth memo model`.")
     ids.checked_name(origin.session_id, "session")
-    header = intake.Header(job_id(name), "extraction", Actor(PERSON.origin, origin.session_id), origin.project, host)
+    actor = Actor(PERSON.origin, origin.session_id)
     digest = hashlib.sha256(msgspec.json.encode([host, origin._replace(place=None)]))
 
     def digested() -> Iterator[Message]:
@@ -69,7 +73,10 @@ def send(
 
     with store.database.connection() as connection, connection.transaction():
         connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
-        connection.execute("SELECT pg_advisory_xact_lock(%s::int, %s::int)", jobs.lock_of(_EXTRACTION_LOCKS, header.id))
+        connection.execute(
+            "SELECT pg_advisory_xact_lock(%s::int, %s::int)", jobs.lock_of(_EXTRACTION_LOCKS, _as_uuid(name))
+        )
+        header = intake.Header(job_id(connection, name), "extraction", actor, origin.project, host)
         if is_new := not reading.receipt(connection, header.id):
             intake.add_submission(store, connection, reading.clock(connection), header)
             insert(connection, "jobs", [{"id": header.id, "status": "queued", "entry_ids": []}])

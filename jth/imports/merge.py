@@ -35,7 +35,8 @@ _AS_A_MEMBER = """
     DELETE FROM in_project_origins WHERE NOT jt_memo.has_all_projects();
     DELETE FROM in_submissions WHERE id IN (SELECT id FROM jt_memo.shared_submissions);
     UPDATE in_submissions SET owner = current_user; UPDATE in_entries SET owner = current_user;
-    UPDATE in_messages SET owner = current_user; UPDATE in_dismissals SET actor = current_user;
+    UPDATE in_messages SET owner = current_user; UPDATE in_memory_uses SET used_at = clock_timestamp();
+    UPDATE in_dismissals SET actor = current_user, recorded_at = clock_timestamp();
     UPDATE in_entry_actions SET actor = current_user; UPDATE in_entry_relations SET actor = current_user
 """
 # What the store has, by id or by its very words and in whatever state, stays as it is: a tombstone too.

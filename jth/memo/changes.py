@@ -18,7 +18,10 @@ _TARGET = """
     SELECT s.id::text, s.state, s.claim_status, s.scope_id, s.basis, s.kind,
         coalesce(s.source_occurred_at, s.received_at) AS said_at,
         (SELECT version FROM jt_memo.entry_states_at(%(before)s) WHERE id = s.id) AS version,
-        (SELECT version FROM jt_memo.deliveries WHERE session_id = %(session)s AND entry_id = s.id) AS given_version,
+        (
+            SELECT version FROM jt_memo.deliveries
+            WHERE session_id = %(session)s AND entry_id = s.id AND owner = current_user
+        ) AS given_version,
         EXISTS (
             SELECT FROM jt_memo.entry_relations
             WHERE entry_id = %(repeated)s::uuid AND target_id = s.id AND kind = %(kind)s

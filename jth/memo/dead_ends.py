@@ -23,8 +23,10 @@ _DEAD_ENDS = f"""
         SELECT quote FROM jt_memo.declaration_sources WHERE entry_id = e.id AND purpose = 'quote' LIMIT 3
     ) AS quotes
     FROM jt_memo.entries e WHERE scope_id = ANY(%(scopes)s::int[]) AND kind = 'deadend' AND number NOT IN ({HIDDEN})
-        AND id NOT IN (SELECT entry_id FROM jt_memo.mutes WHERE session_id = %(session)s)
-        AND id NOT IN (SELECT entry_id FROM jt_memo.deliveries WHERE session_id = %(session)s AND warned)
+        AND id NOT IN (SELECT entry_id FROM jt_memo.mutes WHERE session_id = %(session)s AND owner = current_user)
+        AND id NOT IN (
+            SELECT entry_id FROM jt_memo.deliveries WHERE session_id = %(session)s AND owner = current_user AND warned
+        )
     ORDER BY number DESC LIMIT {_MOST_RECENT}
 """
 

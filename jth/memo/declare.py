@@ -15,8 +15,9 @@ from jth.records import Receipt
 from jth.text import cut, storable
 
 
-def submission_id(host: str | None, session_id: str, turn_id: str | None, body: str) -> str:
-    return str(uuid.uuid5(intake.NAMESPACE, f"{host}\n{session_id}\n{turn_id}\n{storable(body)}"))
+def submission_id(connection: Connection, host: str | None, session_id: str, turn_id: str | None, body: str) -> str:
+    derived = uuid.uuid5(intake.NAMESPACE, f"{host}\n{session_id}\n{turn_id}\n{storable(body)}")
+    return intake.own_id(connection, str(derived))
 
 
 def inquiry_into(body: str) -> evidence.Inquiry:
@@ -45,15 +46,15 @@ def declare(
     agent's limits. `hold` is a reason to hold every item.
     """
     body = storable(body)
-    header = intake.Header(
-        submission_id(host, origin.session_id, turn_id, body),
-        "declaration",
-        Actor("agent", origin.session_id),
-        origin.project,
-        host,
-        turn_id,
-    )
     with store.database.connection() as connection:
+        header = intake.Header(
+            submission_id(connection, host, origin.session_id, turn_id, body),
+            "declaration",
+            Actor("agent", origin.session_id),
+            origin.project,
+            host,
+            turn_id,
+        )
         if known := reading.receipt(connection, header.id):
             return known
         erased = erasure.erased_spans(connection)
@@ -112,7 +113,7 @@ def _delivery(connection: Connection, session_id: str | None, reference: str) ->
     found: dict[str, object] | None = scalar(
         connection,
         "SELECT json_build_object('entry_id', entry_id, 'version', version) FROM jt_memo.deliveries"
-        " WHERE session_id = %s AND entry_id BETWEEN %s::uuid AND %s::uuid",
+        " WHERE session_id = %s AND owner = current_user AND entry_id BETWEEN %s::uuid AND %s::uuid",
         [session_id, *bounds],
     )
     return found

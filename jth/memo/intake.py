@@ -18,7 +18,8 @@ NAMESPACE = uuid.UUID("6f1d3c0e-8b1a-4c57-9a34-6a7468000001")
 
 _SAME_CONTENT = """
     SELECT s.id::text, s.scope_id, e.content_hash, s.basis, s.kind, s.valid_from, s.valid_until, s.claim_status,
-        s.erased_at, s.state = 'superseded' OR s.archived OR s.claim_status = 'rejected' AS is_retired
+        s.erased_at, s.state = 'superseded' OR s.archived OR s.claim_status = 'rejected' AS is_retired,
+        e.owner = current_user AS is_own
     FROM jt_memo.entries e, LATERAL (SELECT * FROM jt_memo.entry_states_at(%s) WHERE id = e.id OFFSET 0) s
     WHERE e.content_hash = ANY(%s::bytea[]) AND e.scope_id = ANY(%s::int[]) ORDER BY e.number
 """
@@ -33,6 +34,9 @@ _RETIRED_AT = """
         LEFT JOIN jt_memo.messages m ON m.id = s.message_id
         WHERE r.target_id = ANY(%(ids)s::uuid[]) AND r.kind = 'correction' GROUP BY r.id
     ) retired (moment)
+"""
+_BY_SCOPE = """
+    SELECT array_agg(id::text) FROM jt_memo.entries WHERE id = ANY(%s::uuid[]) GROUP BY scope_id ORDER BY min(number)
 """
 
 
@@ -55,6 +59,14 @@ def content_hash(content: str) -> bytes:
 
 def fingerprint(content: str) -> str:
     return content_hash(content).hex()[:16]
+
+
+def own_id(connection: Connection, submission_id: str) -> str:
+    """A derived id, or one of this role's own where another role has used it."""
+    [(is_free, role)] = connection.execute(
+        "SELECT jt_memo.is_free_for(%s::uuid, current_user) AS is_free, current_user AS role", [submission_id]
+    )
+    return submission_id if is_free else str(uuid.uuid5(NAMESPACE, f"{role}\n{submission_id}"))
 
 
 def list_under(connection: Connection, submission_id: str, part_id: str) -> None:
@@ -81,8 +93,20 @@ def submit(store: Store, connection: Connection, now: datetime, header: Header, 
         for position, outcome in enumerate(stored)
     ]
     insert(connection, "submission_items", items)
-    jobs.enqueue(connection, header.id, [outcome.id for outcome in stored if outcome.created], store.embedder_key)
+    enqueue(store, connection, now, header, [outcome.id for outcome in stored if outcome.created])
     return stored
+
+
+def enqueue(store: Store, connection: Connection, now: datetime, header: Header, entry_ids: list[str]) -> None:
+    """A member's entries get a job for each scope: a worker must see all of a job's, and access can be lost."""
+    groups = [entry_ids]
+    if connection.is_member and store.embedder and len(entry_ids) > 1:
+        groups = [ids for (ids,) in connection.execute(_BY_SCOPE, [entry_ids])]
+    jobs.enqueue(connection, header.id, groups[0], store.embedder_key)
+    for group in groups[1:]:
+        part = Header(str(uuid.uuid4()), "reindex", Actor(header.actor.origin))
+        add_submission(store, connection, now, part)
+        jobs.enqueue(connection, part.id, group, store.embedder_key)
 
 
 def add_submission(store: Store, connection: Connection, now: datetime, header: Header) -> None:
@@ -103,12 +127,14 @@ class _Intake:
         scope_ids = {scope: self._scope_id(scope) for scope in {draft.scope for draft in drafts}}
         hashes = [content_hash(draft.content) for draft in drafts]
         live: dict[tuple[Any, ...], tuple[str, str]] = {}
-        retired = defaultdict(list)
+        retired, teammates = defaultdict(list), set()
         for row in connection.execute(_SAME_CONTENT, [self._now, hashes, list(scope_ids.values())]):
             if row.is_retired:
                 retired[row.scope_id, row.content_hash].append(row)
             else:
                 live[_repeat_key(row.scope_id, row.content_hash, row, row.claim_status)] = row.id, row.claim_status
+                if connection.is_member and not row.is_own and row.claim_status == "candidate":
+                    teammates.add(row.id)
 
         outcomes, new_rows, cited, planned = [], [], [], []
         for draft, digest in zip(drafts, hashes, strict=True):
@@ -124,7 +150,8 @@ class _Intake:
             plan = changes.plan(connection, self._now, self._header.actor, draft, scope_id, repeated and repeated[0])
             key = _repeat_key(scope_id, digest, draft, draft.status)
             reason = "; ".join(draft.reasons) or None
-            if is_new := key not in live:
+            # A teammate's candidate must not gain a change that they did not make.
+            if is_new := key not in live or bool(plan and live[key][0] in teammates):
                 live[key] = str(uuid.uuid4()), draft.status
                 new_rows.append(self._entry_row(live[key][0], draft, scope_id, digest, reason))
             entry_id, status = live[key]

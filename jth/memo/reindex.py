@@ -6,7 +6,7 @@ from datetime import datetime
 from jth.db import roles
 from jth.db.connection import Connection, stamped_transaction
 from jth.errors import InputError
-from jth.memo import intake, integrity, jobs
+from jth.memo import intake, integrity
 from jth.memo.drafts import Actor
 from jth.memo.remember import CHUNK
 from jth.memo.store import Store
@@ -58,7 +58,7 @@ def enqueue(store: Store, connection: Connection, now: datetime, actor: Actor, e
     for start in range(0, len(entry_ids), CHUNK):
         header = intake.Header(str(uuid.uuid4()), "reindex", actor)
         intake.add_submission(store, connection, now, header)
-        jobs.enqueue(connection, header.id, entry_ids[start : start + CHUNK], store.embedder_key)
+        intake.enqueue(store, connection, now, header, entry_ids[start : start + CHUNK])
 
 
 def rebuild(store: Store) -> None:

@@ -12,17 +12,20 @@ from jth.records import Receipt, Summary
 
 # These writes do not wait for the disk: losing one in a power cut only holds a later change for review.
 _NO_FLUSH = "set_config('synchronous_commit', 'off', true)"
+# Roles may share a session's id, and row security does not keep the administrator to their own rows.
+_OWN = "owner = current_user"
 _DELIVER = f"""
     INSERT INTO jt_memo.deliveries AS d (session_id, entry_id, version, delivered_at, in_context, knows_retired)
     SELECT %s, id, version, now(), %s, is_retired
     FROM unnest(%s::uuid[], %s::int[], %s::bool[]) given (id, version, is_retired), {_NO_FLUSH}
-    ON CONFLICT (session_id, entry_id) DO UPDATE SET version = excluded.version, delivered_at = excluded.delivered_at,
+    ON CONFLICT (session_id, entry_id, owner) DO UPDATE
+    SET version = excluded.version, delivered_at = excluded.delivered_at,
         in_context = d.in_context OR excluded.in_context, knows_retired = excluded.knows_retired
 """
 _NOTE = f"""
     INSERT INTO jt_memo.sessions AS s (id, host, project_id, transcript_path, folder)
     SELECT %s, %s, %s, %s::text, %s::text FROM {_NO_FLUSH}
-    ON CONFLICT (id) DO UPDATE SET last_seen_at = now(), folder = coalesce(excluded.folder, s.folder),
+    ON CONFLICT (id, owner) DO UPDATE SET last_seen_at = now(), folder = coalesce(excluded.folder, s.folder),
         transcript_path = coalesce(excluded.transcript_path, s.transcript_path)
 """
 RECEIPT_DAYS = 90
@@ -33,20 +36,26 @@ _EXPIRE_RECEIPTS = f"""
         WHERE briefed AND last_seen_at < now() - interval '{RECEIPT_DAYS} days'
     )
     DELETE FROM jt_memo.deliveries d WHERE delivered_at < now() - interval '{RECEIPT_DAYS} days' AND NOT EXISTS (
-        SELECT FROM jt_memo.sessions WHERE id = d.session_id AND last_seen_at >= now() - interval '{RECEIPT_DAYS} days'
+        SELECT FROM jt_memo.sessions
+        WHERE (id, owner) = (d.session_id, d.owner) AND last_seen_at >= now() - interval '{RECEIPT_DAYS} days'
     )
 """
-_KNOWLEDGE = """
-    SELECT coalesce((SELECT briefed FROM jt_memo.sessions WHERE id = %(id)s), false) AS is_briefed,
-        ARRAY(SELECT entry_id::text FROM jt_memo.deliveries WHERE session_id = %(id)s AND in_context) AS present,
-        ARRAY(SELECT entry_id::text FROM jt_memo.mutes WHERE session_id = %(id)s) AS muted,
+_KNOWLEDGE = f"""
+    SELECT coalesce((SELECT briefed FROM jt_memo.sessions WHERE id = %(id)s AND {_OWN}), false) AS is_briefed,
+        ARRAY(SELECT entry_id::text FROM jt_memo.deliveries WHERE session_id = %(id)s AND {_OWN} AND in_context)
+            AS present,
+        ARRAY(SELECT entry_id::text FROM jt_memo.mutes WHERE session_id = %(id)s AND {_OWN}) AS muted,
         ARRAY(
-            SELECT entry_id::text FROM jt_memo.deliveries d WHERE session_id = %(id)s AND NOT knows_retired AND (
+            SELECT entry_id::text FROM jt_memo.deliveries d
+            WHERE session_id = %(id)s AND {_OWN} AND NOT knows_retired AND (
                 SELECT timing = 'superseded' OR claim_status = 'rejected'
                 FROM jt_memo.standings_at(statement_timestamp()) WHERE id = d.entry_id
             )
         ) AS retired,
-        ARRAY(SELECT submission_id::text FROM jt_memo.notices WHERE session_id = %(id)s) AS noticed
+        ARRAY(
+            SELECT submission_id::text FROM jt_memo.notices
+            WHERE session_id = %(id)s AND (SELECT {_OWN} FROM jt_memo.submissions WHERE id = submission_id)
+        ) AS noticed
 """
 
 
@@ -81,7 +90,7 @@ def find(connection: Connection, session_ids: Iterable[str]) -> Session | None:
     row = connection.execute(
         "SELECT s.id, host, project_id, coalesce(business_ids, '{}') AS businesses, transcript_path, folder"
         " FROM unnest(%s::text[]) WITH ORDINALITY asked (id, place) JOIN jt_memo.sessions s USING (id)"
-        " LEFT JOIN jt_memo.projects p ON p.id = s.project_id ORDER BY place LIMIT 1",
+        f" LEFT JOIN jt_memo.projects p ON p.id = s.project_id ORDER BY place, {_OWN} DESC LIMIT 1",
         [list(session_ids)],
     ).fetchone()
     if row is None:
@@ -93,8 +102,7 @@ def find(connection: Connection, session_ids: Iterable[str]) -> Session | None:
 def latest(connection: Connection, project: str | None) -> str | None:
     found: str | None = scalar(
         connection,
-        "SELECT id FROM jt_memo.sessions WHERE project_id = %s AND owner = current_user"
-        " ORDER BY last_seen_at DESC LIMIT 1",
+        f"SELECT id FROM jt_memo.sessions WHERE project_id = %s AND {_OWN} ORDER BY last_seen_at DESC LIMIT 1",
         [project],
     )
     return found
@@ -123,14 +131,14 @@ def expire_receipts(connection: Connection) -> None:
 
 
 def mark_briefed(connection: Connection, session_id: str) -> None:
-    connection.execute("UPDATE jt_memo.sessions SET briefed = true WHERE id = %s", [session_id])
+    connection.execute(f"UPDATE jt_memo.sessions SET briefed = true WHERE id = %s AND {_OWN}", [session_id])
 
 
 def mark_told(connection: Connection, session_id: str, known: Knowledge) -> None:
     if known.retired:
         connection.execute(
             "UPDATE jt_memo.deliveries SET knows_retired = true, in_context = false"
-            " WHERE session_id = %s AND entry_id = ANY(%s::uuid[])",
+            f" WHERE session_id = %s AND {_OWN} AND entry_id = ANY(%s::uuid[])",
             [session_id, known.retired],
         )
     if known.noticed:
@@ -138,13 +146,14 @@ def mark_told(connection: Connection, session_id: str, known: Knowledge) -> None
 
 
 def mark_warned(connection: Connection, session_id: str, entry_id: str) -> None:
-    query = "UPDATE jt_memo.deliveries SET warned = true WHERE session_id = %s AND entry_id = %s::uuid"
+    query = f"UPDATE jt_memo.deliveries SET warned = true WHERE session_id = %s AND {_OWN} AND entry_id = %s::uuid"
     connection.execute(query, [session_id, entry_id])
 
 
 def drop_context(connection: Connection, session_id: str) -> None:
     connection.execute(
-        "UPDATE jt_memo.deliveries SET in_context = false, warned = false WHERE session_id = %s", [session_id]
+        f"UPDATE jt_memo.deliveries SET in_context = false, warned = false WHERE session_id = %s AND {_OWN}",
+        [session_id],
     )
 
 
@@ -154,7 +163,7 @@ def inherit(connection: Connection, session_id: str, parent_id: str) -> None:
     for table, columns in copied.items():
         connection.execute(
             f"INSERT INTO jt_memo.{table} (session_id, {columns})"
-            f" SELECT %s, {columns} FROM jt_memo.{table} WHERE session_id = %s ON CONFLICT DO NOTHING",
+            f" SELECT %s, {columns} FROM jt_memo.{table} WHERE session_id = %s AND {_OWN} ON CONFLICT DO NOTHING",
             [session_id, parent_id],
         )
     if knowledge(connection, parent_id).is_briefed:

@@ -26,7 +26,8 @@ _VERSIONS = f"""
 """
 _USES = """
     SELECT u.used_at, u.session_id, s.host, s.project_id, count(*) OVER () AS total
-    FROM jt_memo.memory_uses u LEFT JOIN jt_memo.sessions s ON s.id = u.session_id
+    FROM jt_memo.memory_uses u LEFT JOIN jt_memo.sessions s
+        ON s.id = u.session_id AND s.owner = (SELECT owner FROM jt_memo.submissions WHERE id = u.submission_id)
     WHERE u.entry_id = %(id)s::uuid AND u.used_at <= %(moment)s
     ORDER BY u.used_at DESC, u.submission_id LIMIT %(limit)s OFFSET %(offset)s
 """

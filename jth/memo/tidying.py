@@ -30,9 +30,10 @@ _WAITING = """
 """
 _OLD_TASKS = """
     SELECT e.id::text, s.last_seen_at FROM jt_memo.sessions s
-    JOIN jt_memo.scopes t ON t.scope = 'current_task' AND t.subject = s.id AND t.owner = current_user
+    JOIN jt_memo.scopes t ON t.scope = 'current_task' AND (t.subject, t.owner) = (s.id, s.owner)
     JOIN jt_memo.entries e ON e.scope_id = t.id
-    WHERE s.project_id = ANY(%(projects)s::text[]) AND s.last_seen_at < %(before)s AND NOT EXISTS (
+    WHERE s.owner = current_user AND s.project_id = ANY(%(projects)s::text[])
+    AND s.last_seen_at < %(before)s AND NOT EXISTS (
         SELECT FROM jt_memo.hidden_spans WHERE entry_number = e.number AND since <= %(moment)s AND until > %(moment)s
     ) ORDER BY e.number
 """

@@ -26,7 +26,11 @@ _FIRST_RETRY_SECONDS = 0.25
 _TEXTS_PER_COMMIT = 64
 _JOB_LOCKS = 0x6A74_6803
 
-_WANTED = f"{jobs.UNFINISHED} AND (%(helps)s OR owner = current_user)"
+# A member still sees their job for a project that they have lost, but not its entries.
+_WANTED = f"""
+    {jobs.UNFINISHED} AND (%(helps)s OR owner = current_user)
+    AND (NOT %(is_member)s OR scope_ids <@ ARRAY(SELECT jt_memo.open_scopes()))
+"""
 # Small jobs first, so that a new memory never waits behind an import.
 _DUE = f"""
     SELECT id::text, owner <> current_user FROM jt_memo.jobs WHERE {_WANTED} AND run_after <= now()
@@ -68,6 +72,7 @@ class Worker:
         self.outage, done = None, 0
         self._parameters["helps"] = True
         with self._store.database.connection() as connection:
+            self._parameters["is_member"] = connection.is_member
             try:
                 while size := self._run_next(connection, embedder):
                     done += size

@@ -6,7 +6,7 @@ from typing import Unpack
 from jth.hosts import protocol, tally
 from jth.hosts.composer import Composer
 from jth.hosts.context import AS_DATA, Page
-from jth.memo import lifecycle, cues, lookup, overview, reading, sessions, verification
+from jth.memo import cues, lifecycle, lookup, overview, reading, sessions, verification
 from jth.memo.access import Access, Selectors
 from jth.memory.base import Operations, Time
 from jth.records import (

@@ -79,7 +79,8 @@ class Moving(Operations):
             progress(done, len(pasts))
             name = f"backfill {past.host} {past.session_id}"
             with self._store.database.connection() as connection:
-                is_sent = reading.receipt(connection, extraction.job_id(name)) is not None
+                job_id = extraction.job_id(connection, name)
+                is_sent = reading.receipt(connection, job_id) is not None
             if not is_sent:
                 with transcripts.opened(past.path) as file:
                     messages = backfill.own_messages(past, file)
@@ -92,8 +93,8 @@ class Moving(Operations):
                         model,
                         review=review,
                     )
-            extraction.run(self._store, extraction.job_id(name))
-            outcome.extraction_jobs.append(extraction.job_id(name))
+            extraction.run(self._store, job_id)
+            outcome.extraction_jobs.append(job_id)
         return self._queued(outcome) if apply else outcome
 
     def send(

@@ -46,12 +46,12 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION jt_memo.turn_began IS 'The earliest stamp that this transaction may record. Null without a turn.';
 
-CREATE FUNCTION jt_memo.is_free_for(session text, person text) RETURNS boolean
+CREATE FUNCTION jt_memo.is_free_for(submission uuid, person text) RETURNS boolean
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN NOT EXISTS (SELECT FROM jt_memo.sessions WHERE id = session AND owner <> person);
+    RETURN NOT EXISTS (SELECT FROM jt_memo.submissions WHERE id = submission AND owner <> person);
 END $$;
-COMMENT ON FUNCTION jt_memo.is_free_for IS 'Whether a conversation is nobody else''s.';
+COMMENT ON FUNCTION jt_memo.is_free_for IS 'Whether a submission''s id is nobody else''s.';
 
 -- An entry's visibility can change only at these moments, so asking the definition at each gives its spans.
 CREATE FUNCTION jt_memo.derived_spans()

@@ -50,12 +50,12 @@ DECLARE
     own text := 'owner = (SELECT jt_memo.person())';
     by_self text := 'actor = (SELECT jt_memo.person())';
     own_submission text := '(SELECT true FROM jt_memo.submissions s WHERE s.id = submission_id)';
-    own_session text := 'jt_memo.is_free_for(session_id, current_user)';
     open_scope text := 'scope_id IN (SELECT jt_memo.open_scopes())';
     open_entry text := '(SELECT true FROM jt_memo.entries e WHERE e.id = entry_id)';
     open_target text := '(SELECT true FROM jt_memo.entries e WHERE e.id = target_id)';
     open_other text := '(SELECT true FROM jt_memo.entries e WHERE e.id = other_id)';
-    open_job text := own || $c$ OR scope_ids <> '{}' AND scope_ids <@ ARRAY(SELECT jt_memo.open_scopes())$c$;
+    open_scopes text := 'scope_ids <@ ARRAY(SELECT jt_memo.open_scopes())';
+    open_job text := own || $c$ OR scope_ids <> '{}' AND $c$ || open_scopes;
     -- No earlier than the writers' lock was taken, which is held until the commit: so the past never changes.
     in_turn text := ' BETWEEN (SELECT jt_memo.turn_began()) AND clock_timestamp()';
     of_new_entry text := 'scope_id = (SELECT e.scope_id FROM jt_memo.entries e'
@@ -74,14 +74,23 @@ BEGIN
             false),
         ('jt_memo.entry_relations', ARRAY[open_entry], ARRAY[by_self, 'recorded_at' || in_turn,
             '(SELECT e.scope_id = t.scope_id FROM jt_memo.entries e, jt_memo.entries t'
-            ' WHERE e.id = entry_id AND t.id = target_id)'], false),
+            ' WHERE e.id = entry_id AND t.id = target_id)',
+            -- Whoever approves a teammate's candidate records its held change, under the submission that made it.
+            '(' || own_submission || $c$ OR (
+                SELECT e.submission_id = entry_relations.submission_id
+                    AND EXISTS (SELECT FROM jt_memo.held_changes h WHERE h.entry_id = e.id)
+                    AND EXISTS (SELECT FROM jt_memo.entry_actions a WHERE a.entry_id = e.id AND a.action = 'approve')
+                FROM jt_memo.entries e WHERE e.id = entry_id))$c$], false),
         ('jt_memo.held_changes', ARRAY[open_entry, open_target],
-            ARRAY[open_entry, open_target, 'recorded_at' || in_turn], false),
-        ('jt_memo.dismissals', ARRAY[open_entry, open_other], ARRAY[open_entry, open_other, by_self], false),
+            ARRAY['(SELECT e.' || own || ' FROM jt_memo.entries e WHERE e.id = entry_id)', open_target,
+                'recorded_at' || in_turn], false),
+        ('jt_memo.dismissals', ARRAY[open_entry, open_other],
+            ARRAY[open_entry, open_other, by_self, 'recorded_at BETWEEN now() AND clock_timestamp()'], false),
         ('jt_memo.declaration_sources', ARRAY[open_entry], ARRAY[open_entry, own_submission, 'recorded_at' || in_turn,
             '(SELECT true FROM jt_memo.messages m WHERE m.id = message_id)'], false),
         ('jt_memo.submission_items', ARRAY[open_entry], ARRAY[open_entry, own_submission], false),
-        ('jt_memo.memory_uses', ARRAY[open_entry], ARRAY[open_entry, own_submission], false),
+        ('jt_memo.memory_uses', ARRAY[open_entry], ARRAY[open_entry, 'used_at' || in_turn,
+            '(SELECT s.session_id = memory_uses.session_id FROM jt_memo.submissions s WHERE s.id = submission_id)'], false),
         ('jt_memo.publications', ARRAY[open_entry], ARRAY[open_entry, 'published_at' || in_turn], false),
 
         -- Search indexes. hidden_spans and vector_totals are written only by functions.
@@ -95,7 +104,7 @@ BEGIN
             ' FROM jt_memo.entries e WHERE e.id = entry_id)',
             'vector_dims(vector) = (SELECT dimensions FROM jt_memo.embedding_spaces s WHERE s.id = space_id)'], false),
 
-        -- The queue. A job that holds anything private is left to its owner's worker.
+        -- The queue. A job that is private is left to its owner's worker.
         ('jt_memo.jobs', ARRAY[open_job], ARRAY[own, '(SELECT true FROM jt_memo.submissions s WHERE s.id = jobs.id)'], false),
         ('jt_memo.index_receipts', ARRAY[of_team], ARRAY[of_team], false),
         ('jt_memo.embedding_spaces', ARRAY[of_team], ARRAY[of_team], false),
@@ -107,9 +116,9 @@ BEGIN
         ('jt_memo.erased_spans', ARRAY[own || ' OR owner IS NULL AND ' || of_team], ARRAY[own], false),
         ('jt_flow.checkpoints', ARRAY[own], ARRAY[own], false),
         ('jt_memo.sessions', ARRAY[own], ARRAY[own], true),
-        ('jt_memo.deliveries', ARRAY[own], ARRAY[own, own_session], true),
-        ('jt_memo.mutes', ARRAY[own], ARRAY[own, own_session], true),
-        ('jt_memo.notices', ARRAY[own_submission], ARRAY[own_submission, own_session], true),
+        ('jt_memo.deliveries', ARRAY[own], ARRAY[own], true),
+        ('jt_memo.mutes', ARRAY[own], ARRAY[own], true),
+        ('jt_memo.notices', ARRAY[own_submission], ARRAY[own_submission], true),
         ('jt_memo.verifications', ARRAY[own, open_entry], ARRAY[own, open_entry], true),
         ('jt_memo.counters', ARRAY[own], ARRAY[own], true),
         ('jt_memo.counted_batches', ARRAY[own], ARRAY[own], true),
@@ -138,5 +147,7 @@ BEGIN
         own, open_scope);
     EXECUTE format('CREATE POLICY change ON jt_memo.scope_totals FOR UPDATE USING (%s AND recorded_at %s)',
         open_scope, in_turn);
-    EXECUTE format('CREATE POLICY change ON jt_memo.jobs FOR UPDATE USING (%s)', open_job);
+    -- A worker that cannot see a job's entries would find nothing left to do, and call it complete.
+    EXECUTE format($c$CREATE POLICY change ON jt_memo.jobs FOR UPDATE
+        USING (%1$s AND (%2$s OR scope_ids <> '{}' AND status <> 'complete')) WITH CHECK (%1$s)$c$, open_scopes, own);
 END $$;

@@ -43,6 +43,12 @@ ALTER TABLE jt_memo.mutes ADD owner text DEFAULT CURRENT_USER NOT NULL;
 COMMENT ON COLUMN jt_memo.mutes.owner IS 'The database role whose conversation it is.';
 UPDATE jt_memo.mutes m SET owner = s.owner FROM jt_memo.sessions s WHERE s.id = m.session_id AND s.owner <> m.owner;
 
+-- Two roles may use one session's id: a person who changes role, or two scripts with the same name for theirs.
+ALTER TABLE jt_memo.sessions DROP CONSTRAINT sessions_pkey, ADD CONSTRAINT sessions_pkey PRIMARY KEY (id, owner);
+ALTER TABLE jt_memo.deliveries DROP CONSTRAINT deliveries_pkey,
+    ADD CONSTRAINT deliveries_pkey PRIMARY KEY (session_id, entry_id, owner);
+ALTER TABLE jt_memo.mutes DROP CONSTRAINT mutes_pkey, ADD CONSTRAINT mutes_pkey PRIMARY KEY (session_id, entry_id, owner);
+
 ALTER TABLE jt_memo.verifications ADD owner text DEFAULT CURRENT_USER NOT NULL;
 COMMENT ON COLUMN jt_memo.verifications.owner IS 'The database role whose checkout it ran in.';
 

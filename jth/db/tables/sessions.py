@@ -13,7 +13,7 @@ table(
     column("host", Text, "The agent host."),
     column("project_id", Text, "The project it worked in.", null=True),
     column("transcript_path", Text, "Where the host keeps the transcript.", null=True),
-    role("owner", "The database role whose conversation it is."),
+    role("owner", "The database role whose conversation it is.", primary_key=True),
     column("folder", Text, "The checkout that it worked in.", null=True),
     column("briefed", Boolean, "Whether it has had its briefing.", server_default="false"),
     column("last_seen_at", Time, "When a hook last fired in it.", server_default=sa.func.now()),
@@ -28,14 +28,14 @@ table(
     column("in_context", Boolean, "False once compaction has dropped it."),
     column("warned", Boolean, "Whether a failed tool call has pointed to it.", server_default="false"),
     column("knows_retired", Boolean, "Whether the session has been told that it no longer holds."),
-    role("owner", "The database role whose conversation it is."),
+    role("owner", "The database role whose conversation it is.", primary_key=True),
 )
 table(
     "mutes",
     "Entries that are kept out of one session.",
     column("session_id", Text, "The conversation.", primary_key=True),
     link("entry_id", "entries", "The entry.", primary_key=True),
-    role("owner", "The database role whose conversation it is."),
+    role("owner", "The database role whose conversation it is.", primary_key=True),
 )
 table(
     "memory_uses",
