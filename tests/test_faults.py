@@ -5,7 +5,7 @@ import pytest
 from rig import faults
 from rig.conversation import Conversation, item
 from rig.faults import audit, sandbox
-from rig.world import require
+from rig.world import contents, require
 
 CAR, DOCTOR = "The car is red.", "The doctor is in."
 OF_CAR = f"entry_id = (SELECT id FROM jt_memo.entries WHERE content = '{CAR}')"
@@ -16,7 +16,7 @@ def test_nothing_is_lost_or_doubled_whatever_breaks():
     figures = faults.run(declarations=120, kills=5, seed=1, timeout=1500)
     assert figures["problems"] == []
     assert figures["counts"]["stored"] >= figures["counts"]["spooled"] >= 120
-    assert figures["counts"]["told to the person"] > 0
+    assert figures["counts"]["told of a full disk"] > 0
 
 
 def tamper(world, statement):
@@ -36,6 +36,7 @@ DAMAGE = {
     "a job failed for another's fault": lambda world, _: tamper(
         world, "UPDATE jt_memo.jobs SET status = 'failed', index_receipt_id = NULL, error = 'DiskFull'"
     ),
+    "not found": lambda world, _: world.memory().archive(world.memory().recall("car")[0].id, reason="hidden"),
     "memo doctor": lambda world, _: tamper(world, "DELETE FROM jt_memo.posting_runs"),
     "in the log": lambda world, _: (world.data_dir / "logs" / "jth.log.1").write_text(
         "Traceback (most recent call last):\n  File\nKeyError: 1\n"
@@ -54,6 +55,7 @@ def test_the_audit_notices(world, provider, problem):
 
     def problems():
         found = [*audit.failed_jobs(world), *audit.everything(world, declared, provider, [("first", 384)])]
+        found += audit.unfound(declared, lambda route, query: contents(getattr(memory, route)(query)))
         return {each.partition(":")[0] for each in found}
 
     assert problems() == set()

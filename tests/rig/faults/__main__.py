@@ -7,6 +7,7 @@ import threading
 import time
 import traceback
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psycopg
@@ -16,7 +17,7 @@ from jth.hosts import spool
 from jth.resident import client
 from rig.faults import audit, sandbox
 from rig.faults.breaking import MODELS, Breaker
-from rig.faults.sessions import Agent, Record
+from rig.faults.sessions import Agent, Record, look_up
 from rig.provider import Provider
 from rig.world import World, eventually
 
@@ -35,6 +36,7 @@ def main(root, declarations, kills, seed):
         world.configure(EMBEDDING_TIMEOUT_MS=2000)
         _work_and_break(world, Breaker(world, provider, record, seed), record, declarations, kills, seed)
         _settle(world, record)
+        record.problems += audit.unfound(record.statements, partial(look_up, world))
         problems = record.problems + audit.everything(world, record.statements, provider, MODELS)
         record.counts["stored"] = world.value("SELECT count(*) FROM jt_memo.entries")
         world.jth("db", "stop")

@@ -1,10 +1,12 @@
 """What must hold after the faults. Each function yields the problems that it finds."""
 
+import random
 import re
 
 from jth.embedding.base import PROBE_TEXT
 from jth.hosts import spool
 
+_SAMPLE = 50
 _STORED = """
     SELECT e.content, e.initial_status,
         (SELECT count(*) FROM jt_memo.submission_items WHERE entry_id = e.id) AS submissions
@@ -46,6 +48,15 @@ def _vectors(world, provider, models):
             yield f"no vector: {content}"
         elif not (model_of[space] and provider.gave(vector, content, *model_of[space])):
             yield f"wrong vector: {content}"
+
+
+def unfound(declared, look_up):
+    """A search that always found nothing would pass every other check."""
+    spooled = sorted(content for content, is_spooled in declared.items() if is_spooled)
+    for content in random.Random(0).sample(spooled, min(_SAMPLE, len(spooled))):
+        for route in ("recall", "search"):
+            if content not in look_up(route, content):
+                yield f"not found: by {route}, {content}"
 
 
 def failed_jobs(world):

@@ -10,7 +10,7 @@ import psycopg
 
 from jth.resident import client
 from rig.faults import sandbox
-from rig.world import JTH
+from rig.world import JTH, eventually
 
 # The right one first.
 MODELS = [("first", 96), ("second", 96), ("first", 48)]
@@ -123,10 +123,14 @@ class Breaker:
 
     def _fill_disk(self):
         """For as long as it takes a hook to notice."""
-        told = self._record.counts["told to the person"]
+        told = self._record.counts["told of a full disk"]
         with sandbox.full_disk(self._world.root):
             time.sleep(self._random.uniform(1, 4))
-        return self._record.counts["told to the person"] > told
+            try:
+                eventually(lambda: self._record.counts["told of a full disk"] > told, 60)
+            except AssertionError:
+                self._record.problems.append("the disk was full, and no hook said so")
+        return True
 
     def _trouble(self, start):
         asked = len(self._provider.requests)

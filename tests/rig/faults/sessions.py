@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import random
 import signal
 import threading
@@ -14,6 +15,12 @@ from rig.conversation import Conversation, block, item
 
 _TURNS_PER_SESSION = 100
 _WORDS = [first + second for first in ("ba", "de", "ki", "lo", "mu", "ra") for second in ("nter", "sk", "mpo", "lve")]
+
+
+def look_up(world, route, query, sessions=()):
+    """The statements that the resident process finds."""
+    request = {"method": route, "caller": ["api", [], list(sessions), None], "arguments": {"query": query}}
+    return [entry["content"] for entry in client.call(world.profile, request)["results"]]
 
 
 class Record:
@@ -75,16 +82,14 @@ class Agent:
             output = self._hook(session.event("UserPromptSubmit", prompt=query))
             self._record.count("prompts answered" if output else "prompts unanswered")
             return
-        request = {"method": route, "caller": ["api", [], [session.id], None], "arguments": {"query": query}}
         try:
-            found = client.call(self._world.profile, request)["results"]
+            contents = look_up(self._world, route, query, [session.id])
         except JthError as error:
             self._record.count("searches refused")
             if "failed unexpectedly" in str(error):
                 self._record.problems.append(f"{route}: {error}")
             return
-        self._record.count("searches answered")
-        contents = [entry["content"] for entry in found]
+        self._record.count("searches answered" if contents else "searches that found nothing")
         if len(set(contents)) < len(contents) or not all(each in self._record.statements for each in contents):
             self._record.problems.append(f"{route} found what nobody declared, or one thing twice: {contents}")
 
@@ -96,6 +101,8 @@ class Agent:
         outputs = [self._hook(session.event("Stop", last_assistant_message=reply)) for _ in range(1 + is_replayed)]
         self._record.statements[statement] = {} in outputs
         self._record.count("spooled" if {} in outputs else "told to the person" if any(outputs) else "hook killed")
+        if os.strerror(errno.ENOSPC) in str(outputs):  # a hook that runs out of time warns too
+            self._record.count("told of a full disk")
 
     def _hook(self, event):
         """What the hook printed, or None if it was killed."""
