@@ -69,6 +69,7 @@ def test_bad_members_are_refused(team, postgres):
     ):
         with pytest.raises(InputError, match=cause):
             members.add(settings, name, projects, [], all_projects=False, rotate=False)
+    postgres.execute(f"DROP ROLE {unique('deputy')}, {unique('granted')}")  # grants outlive this test's database
     with pytest.raises(InputError, match="no member"):
         members.remove(settings, "nobody", [])
     assert "embedded server" in team.administrator.refusal("db", "member", "add", "x", JTH_DATABASE_URL="")
