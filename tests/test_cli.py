@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 import sys
 from datetime import datetime
@@ -184,7 +185,9 @@ def test_the_python_api_has_its_vectors_made_in_the_background(world, provider):
 
 def test_bare_review_steps_through_the_inbox(world, memory):
     Conversation(world).declare(memory, *(item(f"Guess {name}.", basis="agent_inference") for name in "ABC"))
-    with pexpect.spawn(str(JTH), ["memo", "review"], env=world.env | {"NO_COLOR": "1"}, encoding="utf-8") as terminal:
+    # A suite that runs in a shell's background would hand on an ignored SIGINT.
+    options = {"env": world.env | {"NO_COLOR": "1"}, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with pexpect.spawn(str(JTH), ["memo", "review"], encoding="utf-8", **options) as terminal:
         for shown, answer in (("Guess C.*1 of 3", "a"), ("Reason", ""), ("2 of 3", "r"), ("Reason", "no")):
             terminal.expect(shown)
             assert not re.search(r"\x1b\[(\d;)?3\dm", terminal.before + terminal.after)

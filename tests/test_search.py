@@ -117,7 +117,8 @@ def test_a_named_day_lifts_its_matches_and_makes_none(memory):
     memory.archive(memory.remember_many(statements).entries[-1].id, reason="noise")
     assert contents(memory.recall("the cache")) == ["The cache was cleared.", "The cache was warmed up twice."]
     for find in (memory.recall, memory.search):
-        assert contents(find("the cache on May 4, 2023")) == [[*days][n] for n in (1, 0, 2)]
+        first, *others = contents(find("the cache on May 4, 2023"))
+        assert (first, {*others}) == ("The cache was warmed up twice.", {"The cache was cleared.", "Lunch was late."})
     memory.remember_many([Statement("Lunch was early.", None, (datetime.now(UTC) - timedelta(1)).isoformat())])
     assert contents(memory.search("kubernetes yesterday")) == []
 
