@@ -10,6 +10,8 @@ from statistics import fmean, median, quantiles
 
 import numpy as np
 
+from jth.search.terms import is_mostly_chinese
+
 from benchmark import datasets, targets
 from benchmark.datasets import DataSet, print_table, with_quote
 from benchmark.endpoint import serving
@@ -46,7 +48,9 @@ def speed(sets: list[DataSet], sizes: tuple[int, int, int], seed: int) -> None:
     small, medium, large = sizes
     corpora = {size: datasets.corpus(sets, size, seed) for size in sizes}
     corpora = {size: [{"text": m["text"].strip(), "scope": m["scope"]} for m in each] for size, each in corpora.items()}
-    questions = datasets.questions(sets, seed)[: 1_000 + _WARM_UP]
+    # MiniLM cannot read Chinese. jth notices, and would save itself the search by meaning.
+    questions = [each for each in datasets.questions(sets, seed) if not is_mostly_chinese(each["text"])]
+    del questions[1_000 + _WARM_UP :]
     vectors = Vectors(MINILM)
     vectors.prepare(each["text"] for rows in (*corpora.values(), questions) for each in rows)
     with serving(vectors) as endpoint, ExitStack() as stack:
