@@ -248,6 +248,22 @@ def test_old_material_keeps_its_source_time_but_is_recorded_now(memory):
     assert live(memory, as_of="2021-01-01") == {}
 
 
+def test_browsing_finds_an_old_pending_entry_among_embedded_ones(world, provider):
+    memory = world.memory()
+    provider.fail(401, "bad key")
+    memory.remember("It waits.")
+    memory.work()
+    provider.recover()
+    memory.remember("It is embedded.")
+    before = datetime.now(UTC)
+    memory.work()
+    assert contents(memory.browse(state="pending")) == ["It waits."]
+    memory.retry()
+    memory.work()
+    assert contents(memory.browse(state="pending")) == []
+    assert contents(memory.browse(state="pending", as_of=before)) == ["It is embedded.", "It waits."]
+
+
 def test_pending_is_part_of_the_past_too(world, provider):
     memory = world.memory()
     memory.remember(NPM)

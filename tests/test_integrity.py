@@ -67,6 +67,28 @@ def test_errors_exit_1_and_warnings_do_not(world, memory):
     assert (done.returncode, json.loads(done.stdout)["ok"]) == (1, False)
 
 
+def test_stats_agree_with_the_state_of_each_entry(world, provider, memory):
+    def stored(text, **options):
+        return memory.remember(text, **options).entries[0].id
+
+    ids = [stored(f"Fact {number}.") for number in range(6)]
+    stored("Fact 0 is wrong.", conflicts_with=ids[0])
+    stored("It is over.", valid_until="2020-01-01")
+    stored("It is to come.", valid_from="2999-01-01")
+    memory.archive(ids[1], reason="old")
+    memory.forget(ids[2], reason="old")
+    memory.erase(ids[3])
+    memory.work()
+    stored("It waits.")
+    stored("It waits too.")
+    stats = memory.stats()
+    for column in ("scope", "state", "claim_status"):
+        each = world.sql(f"SELECT {column}, count(*) FROM jt_memo.entry_states WHERE erased_at IS NULL GROUP BY 1")
+        assert {name: count for name, count in getattr(stats, column).items() if count} == dict(each)
+    assert all(stats.state.values())
+    assert stats.archived["archived"] == 1
+
+
 def test_stats(memory):
     stats = memory.stats()
     assert (stats.entries, stats.scope["user"], stats.state["superseded"], stats.claim_status["asserted"]) == (

@@ -64,8 +64,10 @@ def backup(settings: Settings, path: str | None = None) -> str:
         name = f"jth-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}.dump"
         path = os.path.join(files.private_dir(settings.profile.path("backups")), name)
     tools = _Tools(settings)
+    # Most of a dump is the digits of vectors, on which higher levels spend much and save little.
+    options = "--format=custom", "--compress=1", "--schema=jt_memo", "--schema=jt_flow"
     with files.replacing(path) as file:
-        tools.run("pg_dump", "--format=custom", "--schema=jt_memo", "--schema=jt_flow", tools.database, stdout=file)
+        tools.run("pg_dump", *options, tools.database, stdout=file)
     return os.path.abspath(path)
 
 

@@ -73,7 +73,7 @@ _COMMON = f"""
             SELECT number FROM jt_memo.entries
             WHERE scope_id = scope.id AND number < %(before)s::bigint AND number <= %(last_number)s::bigint AND {{hint}}
             ORDER BY number DESC OFFSET 0
-        ) e WHERE {_ADMITTED} ORDER BY number DESC LIMIT %(limit)s
+        ) e WHERE {_ADMITTED} ORDER BY number DESC LIMIT least(%(limit)s, {{at_most}})
     ) e ORDER BY e.number DESC LIMIT %(limit)s
 """
 _RARE = f"""
@@ -107,6 +107,10 @@ _HINTS = {
     "pending": "awaits_vector AND NOT EXISTS ("
     "SELECT FROM jt_memo.publications WHERE entry_id = entries.id AND published_at <= %(moment)s)",
 }
+# Today a scope has no more pending entries than it lacks vectors, and that is nearly always none.
+_AT_MOST_PENDING = """CASE WHEN %(moment)s >= now() THEN greatest((
+    SELECT entries FROM jt_memo.scope_totals WHERE scope_id = scope.id ORDER BY recorded_at DESC LIMIT 1
+) - (SELECT coalesce(max(vectors), 0) FROM jt_memo.vector_totals WHERE scope_id = scope.id), 0) END"""
 _SCOPES = """
     SELECT s.scope, s.project_ids, s.business_ids, s.subject FROM jt_memo.scopes s
     WHERE s.owner IN ('', current_user) AND (
@@ -143,7 +147,8 @@ def numbers(store: Store, connection: Connection, window: Window, wanted: Filter
     if few := _FEW.get(wanted.state) or _FEW.get(wanted.status):
         query = _RARE.format(few=few)
     else:
-        query = _COMMON.format(hint=_HINTS.get(wanted.state) or _HINTS.get(wanted.status, "true"))
+        hint = _HINTS.get(wanted.state) or _HINTS.get(wanted.status, "true")
+        query = _COMMON.format(hint=hint, at_most=_AT_MOST_PENDING if wanted.state == "pending" else "NULL")
     return [row.number for row in connection.execute(query, parameters)] if states else []
 
 

@@ -28,9 +28,19 @@ _USES = f"""
     WHERE e.erased_at IS NULL AND (e.id = %(id)s::uuid OR %(id)s::uuid IS NULL AND {_IN_WINDOW})
     GROUP BY e.id ORDER BY 3 DESC, 5 DESC LIMIT %(limit)s
 """
+# Entries with no history and no validity that began alike are in the same state, so the definition is asked about one.
 _COUNTS = f"""
-    SELECT scope, state, claim_status, archived, count(*) AS entries FROM jt_memo.entry_states e
-    WHERE erased_at IS NULL AND (%(everything)s OR {_IN_WINDOW}) GROUP BY 1, 2, 3, 4
+    SELECT s.*, alike.entries FROM (
+        SELECT min(number) AS number, count(*) AS entries
+        FROM jt_memo.entries e LEFT JOIN jt_memo.publications p ON p.entry_id = e.id LEFT JOIN (
+            SELECT entry_id FROM jt_memo.entry_actions
+            UNION SELECT unnest(ARRAY[entry_id, target_id]) FROM jt_memo.entry_relations
+        ) changed ON changed.entry_id = e.id
+        WHERE erased_at IS NULL AND (%(everything)s OR {_IN_WINDOW})
+        GROUP BY scope, initial_status, awaits_vector, p.entry_id IS NULL, valid_from, valid_until, changed.entry_id
+    ) alike, LATERAL (
+        SELECT scope, state, claim_status, archived FROM jt_memo.entry_states WHERE number = alike.number OFFSET 0
+    ) s
 """
 _TABLE_BYTES = """
     SELECT relnamespace::regnamespace || '.' || relname, pg_total_relation_size(oid) FROM pg_class

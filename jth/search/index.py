@@ -58,10 +58,12 @@ def post(connection: Connection, entry_ids: list[str], now: datetime) -> None:
 
 
 def unpost(connection: Connection, entry_ids: list[str], now: datetime) -> None:
+    by_scope = defaultdict(list)
     for entry in _indexed(connection, entry_ids):
-        connection.execute("DELETE FROM jt_memo.frames WHERE entry_number = %s", [entry.number])
-        length = postings.remove(connection, entry.scope_id, entry.number)
-        _add_totals(connection, entry.scope_id, now, -1, -length, entry.number)
+        by_scope[entry.scope_id].append(entry.number)
+    for scope, numbers in by_scope.items():
+        connection.execute("DELETE FROM jt_memo.frames WHERE entry_number = ANY(%s::bigint[])", [numbers])
+        _add_totals(connection, scope, now, -len(numbers), -postings.remove(connection, scope, numbers), max(numbers))
 
 
 def refresh_visibility(connection: Connection, entry_ids: list[str]) -> None:

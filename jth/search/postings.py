@@ -2,14 +2,15 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+from psycopg.rows import tuple_row
 
-from jth.db.connection import Connection, scalar
+from jth.db.connection import Connection
 from jth.search.selection import HIDDEN, Window
 
 Numbers = NDArray[np.intp]
@@ -25,23 +26,11 @@ _READ = f"""
     WHERE scope_id = ANY(%(scopes)s::int[]) AND term = ANY(%(terms)s::text[] COLLATE "C")
     UNION ALL SELECT NULL, string_agg(int4send(entry_number::int), '') FROM ({HIDDEN}) hidden
 """
-_REMOVE = """
-    WITH touched AS (
-        SELECT term, run, sum(weight) FILTER (WHERE entry_number = %(number)s) AS removed, string_agg(
-            jt_memo.packed_posting(entry_number, weight, length), ''
-        ) FILTER (WHERE entry_number <> %(number)s) AS kept
-        FROM jt_memo.posting_runs, jt_memo.unpacked_postings(packed)
-        WHERE scope_id = %(scope)s AND position(int4send(%(number)s::int) IN packed) > 0
-        GROUP BY term, run HAVING bool_or(entry_number = %(number)s)
-    ), shortened AS (
-        UPDATE jt_memo.posting_runs r SET packed = kept FROM touched t
-        WHERE r.scope_id = %(scope)s AND (r.term, r.run) = (t.term, t.run) AND kept IS NOT NULL
-    ), emptied AS (
-        DELETE FROM jt_memo.posting_runs r USING touched t
-        WHERE r.scope_id = %(scope)s AND (r.term, r.run) = (t.term, t.run) AND kept IS NULL
-    )
-    SELECT coalesce(sum(removed), 0) FROM touched
-"""
+_RUNS_AT_ONCE = 2_000
+_OF_SCOPE = "SELECT term, run, packed FROM jt_memo.posting_runs WHERE scope_id = %s"
+_ONE_RUN = "scope_id = %(scope)s AND term = %(term)s AND run = %(run)s"
+_SHORTEN = f"UPDATE jt_memo.posting_runs SET packed = %(kept)s WHERE {_ONE_RUN}"
+_DELETE = f"DELETE FROM jt_memo.posting_runs WHERE {_ONE_RUN}"
 
 
 class Terms(NamedTuple):
@@ -100,9 +89,26 @@ def add(connection: Connection, scope_id: int, entries: Iterable[Terms]) -> None
     connection.execute(f"SELECT jt_memo.{function}(%s::int, %s::json)", [scope_id, document])
 
 
-def remove(connection: Connection, scope_id: int, number: int) -> float:
-    """Returns the entry's length. Scans its scope, so that it also finds terms which an older tokeniser made."""
-    return float(scalar(connection, _REMOVE, {"scope": scope_id, "number": number}))
+def remove(connection: Connection, scope_id: int, numbers: list[int]) -> float:
+    """Returns the entries' summed length. Scans their scope, so that it also finds terms that an older stemmer made."""
+    halves = 0
+    for term, run, packed in _runs_holding(connection, scope_id, numbers):
+        postings = np.frombuffer(packed, _POSTING)
+        is_removed = np.isin(postings["number"], numbers)
+        halves += int(postings["weight"][is_removed].sum())
+        kept = postings[~is_removed].tobytes()
+        connection.execute(_SHORTEN if kept else _DELETE, {"scope": scope_id, "term": term, "run": run, "kept": kept})
+    return halves / 2
+
+
+def _runs_holding(connection: Connection, scope_id: int, numbers: list[int]) -> Iterator[tuple[str, int, bytes]]:
+    with connection.cursor("runs", binary=True, row_factory=tuple_row) as cursor:
+        cursor.execute(_OF_SCOPE, [scope_id])
+        while runs := cursor.fetchmany(_RUNS_AT_ONCE):
+            packed = [each for _, _, each in runs]
+            places = np.isin(np.frombuffer(b"".join(packed), _POSTING)["number"], numbers).nonzero()[0]
+            holders = np.cumsum([*map(len, packed)]).searchsorted(places * _POSTING.itemsize, "right")
+            yield from (runs[index] for index in np.unique(holders))
 
 
 def as_stored(weight: float) -> float:
