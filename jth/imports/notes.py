@@ -22,7 +22,7 @@ _IMPORTED = f"""
     JOIN LATERAL (SELECT * FROM jt_memo.quotes WHERE entry_id = e.id OFFSET 0) m ON true
     WHERE e.basis = 'document' AND m.role = 'document' AND (
         SELECT timing <> 'superseded' AND claim_status <> 'rejected' AND NOT archived
-        FROM jt_memo.standings_at(clock_timestamp()) WHERE id = e.id
+        FROM jt_memo.standings_at(statement_timestamp()) WHERE id = e.id
     ) ORDER BY e.number
 """
 # Nearby lines only, or a rewritten file would compare every statement with every other.
