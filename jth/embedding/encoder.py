@@ -7,14 +7,12 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any
 
-import ml_dtypes  # noqa: F401  (teaches numpy the weights' type, bfloat16)
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import safe_open
 from sentencepiece import SentencePieceProcessor
 
+from jth.embedding import weights
 from jth.embedding.base import Vector
 from jth.embedding.threads import single_threaded_blas
 
@@ -35,15 +33,13 @@ class Encoder:
         self._heads: int = config["num_attention_heads"]
         self._epsilon: float = config["layer_norm_eps"]
         self._tokenizer = SentencePieceProcessor(model_proto=Path(folder, "sentencepiece.bpe.model").read_bytes())
-        tensors: Any = safe_open(os.path.join(folder, "model.safetensors"), framework="numpy")
+        tensors = weights.mapped(os.path.join(folder, "model.safetensors"))
         # The vocabulary is nine tenths of the file, so it stays on disk and is read a row at a time.
-        self._words = tensors.get_slice(_WORDS)
-        self._weights: dict[str, Array] = {
-            name: tensors.get_tensor(name).astype(np.float32) for name in set(tensors.keys()) - {_WORDS}
+        self._words = tensors.pop(_WORDS)
+        # A short query multiplies a quarter faster with inputs along the rows.
+        self._weights = {
+            name: weights.as_floats(bits.T if name.startswith("encoder.") else bits) for name, bits in tensors.items()
         }
-        for name in self._weights:
-            if name.startswith("encoder."):  # a short query multiplies a quarter faster with inputs along the rows
-                self._weights[name] = np.ascontiguousarray(self._weights[name].T)
 
     def encode(self, texts: Sequence[str]) -> list[Vector]:
         batches = list(self._batches(texts))
@@ -67,8 +63,7 @@ class Encoder:
         """Texts are laid end to end rather than padded: only attention has to tell them apart."""
         bounds = list(pairwise(accumulate(map(len, batch), initial=0)))
         positions = [_FIRST_POSITION + index for tokens in batch for index in range(len(tokens))]
-        rows = [self._words[token : token + 1] for tokens in batch for token in tokens]
-        state: Array = np.concatenate(rows).astype(np.float32)
+        state = weights.as_floats(self._words[[token for tokens in batch for token in tokens]])
         state += self._weights["embeddings.position_embeddings.weight"][positions]
         state += self._weights["embeddings.token_type_embeddings.weight"][0]
         state = self._normalise(state, "embeddings")
