@@ -30,7 +30,10 @@ def bench(
     runs: int,
     offline: bool,
 ) -> None:
-    """Measure jth, and mem0 beside it. Each FOLDER is a data set: memories.jsonl and questions.jsonl."""
+    """Measure jth, and mem0 beside it. Each FOLDER is a data set: memories.jsonl and questions.jsonl.
+
+    BENCH_MEM0 may name a virtual environment of your own with mem0 in it, say with its `nlp` extra.
+    """
     parts = only or PARTS[:-1]
     sets = [datasets.load(folder) for folder in folders]
     if not offline:  # all that needs the network comes first, and then the network goes

@@ -11,13 +11,15 @@ class Jth:
 
         self._memory = jth.connect(settings["env_file"], background=False)
 
-    def search(self, question: dict, **options: str) -> list[str]:
+    def search(self, question: dict, *, expects_vectors: bool = True, **options: str) -> list[str]:
         found = self._memory.search(question["text"], project=question["scope"], limit=10, **options)
+        if expects_vectors and found.warnings:
+            raise RuntimeError(f"A lesser search must not be timed: {found.warnings}")
         return [hit.id for hit in found]
 
 
 class Mem0:
-    """With its defaults: pgvector with an HNSW index, and no `nlp` extra. `infer=False` stores a text as it is."""
+    """With its defaults: pgvector with an HNSW index. `infer=False` stores a text as it is."""
 
     def __init__(self, settings: dict) -> None:
         from mem0 import Memory

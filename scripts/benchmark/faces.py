@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -19,8 +20,8 @@ from benchmark.processes import Process, command, declared_item, event, stop_eve
 from benchmark.systems import Jth
 from scratch import JTH
 
-# Each makes one call, and returns its milliseconds.
-Calls = dict[str, Callable[[], float]]
+# Each prepares a call, which may use the store. The call returns its milliseconds.
+Calls = dict[str, Callable[[], Callable[[], float]]]
 _POLICY = {"request": {"intent": "design"}}
 
 
@@ -131,7 +132,7 @@ def mcp_tools(store: Jth, ids: list[str], ask: Callable[[], str]) -> Iterator[Ca
             "checkpoint": lambda: {"goal": f"Goal {uuid.uuid4()}"},
         }
         yield {
-            f"MCP `{name}`": lambda name=name, make=make: request("tools/call", name=name, arguments=make())
+            f"MCP `{name}`": lambda name=name, make=make: partial(request, "tools/call", name=name, arguments=make())
             for name, make in arguments.items()
         }
 
@@ -157,7 +158,7 @@ def _pages(client: httpx.Client, token: str, ask: Callable[[], str]) -> Calls:
     entry = html.unescape(re.findall(r'href="(/entries/[^"?]+)', corrected)[0])
     filters = [{"before": 100}, {"as_of": time.strftime("%Y-%m-%d")}]
     filters += [{"state": each} for each in STATES[1:]] + [{"status": each} for each in STATUSES[1:]]
-    pages: Calls = {
+    pages = {
         "overview": lambda: get("/"),
         "memories": lambda: get("/memories"),
         "memories, the slowest filter": lambda: max(get("/memories", **each) for each in filters),
@@ -165,8 +166,11 @@ def _pages(client: httpx.Client, token: str, ask: Callable[[], str]) -> Calls:
         "an entry": lambda: get(entry),
         **{name: lambda name=name: get(f"/{name}") for name in ("review", "conflicts", "tidy")},
     }
-    return {f"panel, {name}": call for name, call in pages.items()}
+    return {f"panel, {name}": lambda call=call: call for name, call in pages.items()}
 
 
 def _as_calls(store: Jth, cases: dict[str, Callable[[], Process]]) -> Calls:
-    return {name: lambda make=make: make().run(store.folder)[0] for name, make in cases.items()}
+    def milliseconds(process: Process) -> float:
+        return process.run(store.folder)[0]
+
+    return {name: lambda make=make: partial(milliseconds, make()) for name, make in cases.items()}

@@ -98,13 +98,14 @@ def _ranks(vectors: Vectors, endpoint: str, data: DataSet, *, with_quotes: bool)
     ours, theirs = Jth(vectors, endpoint, quotes=with_quotes), Mem0(vectors, endpoint)
     with ours.in_use(), ours.running(), theirs.running():
         stored = {
-            "jth": (ours, ours.fill([each | {"quote": full.get("quote")} for each, full in pairs] or bare)),
-            "mem0": (theirs, theirs.fill([each | {"text": with_quote(full)} for each, full in pairs] or bare)),
+            "jth": ours.fill([each | {"quote": full.get("quote")} for each, full in pairs] or bare),
+            "mem0": theirs.fill([each | {"text": with_quote(full)} for each, full in pairs] or bare),
         }
-        return {
-            name: datasets.ranks(data, filled.ids, [found for found, _ in system.call("search", data.answerable)])
-            for name, (system, filled) in stored.items()
+        answers = {
+            "jth": ours.call("search", data.answerable, expects_vectors=False),
+            "mem0": theirs.call("search", data.answerable),
         }
+    return {name: datasets.ranks(data, stored[name].ids, [found for found, _ in answers[name]]) for name in answers}
 
 
 def _report_storing(size: int, ours: Filled, theirs: Filled) -> None:
@@ -172,4 +173,5 @@ def _report_new_process(ours: Jth, theirs: System, questions: list[dict]) -> Non
     ]
     mine, other = (median(each) for each in zip(*pairs[2:], strict=True))
     detail = f"{mine:.0f} against {other:,.0f} ms"
-    targets.at_least("`jth memo search`, whole process, times as fast as mem0's", 15, other / mine, "{:.0f}x", detail)
+    measure = "`jth memo search` with its resident process, times as fast as a new mem0 process"
+    targets.at_least(measure, 15, other / mine, "{:.0f}x", detail)

@@ -25,12 +25,13 @@ from benchmark.vectors import CACHE, Vectors
 from scratch import JTH, jth
 
 MEM0 = ["mem0ai==2.2.1", "psycopg[binary,pool]"]
-_MEM0_HOME = CACHE / "mem0"
+_OWN_MEM0 = os.environ.get("BENCH_MEM0")
+_MEM0_HOME = Path(_OWN_MEM0).resolve() if _OWN_MEM0 else CACHE / "mem0"
 _CONTESTANT = str(Path(__file__).with_name("contestant.py"))
 
 
 def install_mem0() -> None:
-    if not (stamp := _MEM0_HOME / MEM0[0]).exists():
+    if not (_OWN_MEM0 or (stamp := _MEM0_HOME / MEM0[0]).exists()):
         print(f"Installing {MEM0[0]} into {_MEM0_HOME} …", file=sys.stderr)
         venv.create(_MEM0_HOME, clear=True, with_pip=True)
         subprocess.run([_MEM0_HOME / "bin" / "pip", "install", "--quiet", *MEM0], check=True)

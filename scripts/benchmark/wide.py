@@ -30,7 +30,7 @@ def report(sets: list[DataSet], stores: tuple[str, ...], seed: int, runs: int) -
         start = time.perf_counter()
         with with_local_model(memories) as (store, stored):
             column = f"{size:,}" + f" in {projects} projects" * (projects > 1)
-            table["storing and indexing them all"][column] = f"{time.perf_counter() - start:,.0f} s"
+            table["storing and indexing them all, vectors given"][column] = f"{time.perf_counter() - start:,.0f} s"
             ids = [each for each, memory in zip(stored, memories, strict=True) if memory["scope"] == "bench"]
             del memories
             with jth.connect(store.env_file, folder=store.folder, background=False) as memory:
@@ -51,10 +51,12 @@ def _measure(store: Jth, ids: list[str], ask: Callable[[], str], runs: int) -> I
 
     with faces.mcp_tools(store, ids, ask) as tools, faces.panel_pages(store, ask) as pages:
         calls = faces.hooks(store, ask) | faces.commands(store, ids, ask) | tools | pages
-        first = {name: cold(call) for name, call in calls.items()}
+        first = {name: cold(prepare()) for name, prepare in calls.items()}
         store.run("memo", "search", "load the model")
-        for name, call in calls.items():
-            yield name, f"{first[name]:,.0f} / {median(call() for _ in range(runs)):,.0f}"
+        for name, prepare in calls.items():
+            yield name, f"{first[name]:,.0f} / {median(prepare()() for _ in range(runs)):,.0f}"
     store.run("memo", "work")
-    for name, call in faces.whole_store_commands(store).items():
-        yield name, f"{call() / 1000:,.1f} s"
+    if (hooks := store.run("report")["hooks"])["fired"] > hooks["spoke"] + hooks["silent"]:
+        raise RuntimeError(f"A hook exits 0 whatever happens, and some were timed though they failed: {hooks}")
+    for name, prepare in faces.whole_store_commands(store).items():
+        yield name, f"{prepare()() / 1000:,.1f} s"
