@@ -15,7 +15,7 @@ from pathlib import Path
 
 import msgspec
 
-from jth import Memory, Statement
+from jth import Memory, Statement, connect
 from jth.db import schema
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
@@ -106,6 +106,17 @@ def bring_things_in(world: World, memory: Memory, provider: Provider) -> None:
         )
 
 
+def share(world: World, provider: Provider) -> None:
+    """A viewer, and a member who stores shared and private memory. tests/test_upgrade.py makes their roles."""
+    world.jth("db", "viewer")
+    added = world.jth("db", "member", "add", "teammate", "--project", "api", JTH_DATABASE_URL=world.database_url)
+    with open(added["settings_file"], "a") as file:
+        file.write(f"EMBEDDING_BASE_URL={provider.url}\nEMBEDDING_MODEL=test-model\n")
+    theirs = connect(added["settings_file"], background=False)
+    theirs.remember("Staging is reset at noon.", project="api")
+    theirs.remember("Diffs are shown before edits.", user=True)
+
+
 def leave_work_undone(memory: Memory, provider: Provider) -> None:
     provider.fail(401)
     memory.remember("The physician visits on Mondays.")
@@ -151,6 +162,7 @@ def main() -> None:
         earlier = datetime.now(UTC)
         hold_a_session(world, memory)
         bring_things_in(world, memory, provider)
+        share(world, provider)
         memory.work()
         world.run("report")  # which stores the hooks' counts
         world.stop()

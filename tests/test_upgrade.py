@@ -29,14 +29,16 @@ from rig.world import ROOT, World, contents, eventually
 RELEASES = sorted((ROOT / "tests/data/releases").iterdir())
 every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 # A migration may make these anew; `memo doctor` then checks them.
-_DERIVED = ("alembic_version", "frames", "hidden_spans", "postings", "scope_totals", "vector_totals")
+_DERIVED = ("alembic_version", "frames", "hidden_spans", "postings", "posting_runs", "scope_totals", "vector_totals")
 
 
 @pytest.fixture(scope="module")
 def embedded():
     """One embedded server for these tests, since making one takes longer than most of them."""
     with closing(World(Path(tempfile.mkdtemp(prefix="jth-test-")).resolve())) as owner:
-        yield make_conninfo(**owner.server().ready(create=True) | {"dbname": "postgres"}), owner.server().cluster.home
+        url = make_conninfo(**owner.server().ready(create=True) | {"dbname": "postgres"})
+        owner.sql("CREATE ROLE teammate LOGIN; CREATE ROLE jth_viewer LOGIN")  # a dump names roles, but holds none
+        yield url, owner.server().cluster.home
 
 
 @pytest.fixture
