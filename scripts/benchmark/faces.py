@@ -58,7 +58,8 @@ def commands(store: Jth, ids: list[str], ask: Callable[[], str]) -> Calls:
     plain = (
         "memo list; memo review list; memo archives; memo conflicts; memo tidy; memo digest; memo usage; memo stats;"
         " memo status; memo verify; memo work; memo retry --all; memo reindex; memo backfill; report; doctor;"
-        " project list; db status; flow status; flow context; flow resume; install; init --yes --host codex"
+        " project list; db status; flow status; flow context; flow resume; install; init --yes --host codex;"
+        " memo init; db start; db member list; monitor status; memo codex status; unpause"
     )
     reason, entry = ("--reason", "measuring"), itertools.cycle(ids).__next__
     cases: dict[str, Callable[[], Process]] = {
@@ -77,6 +78,7 @@ def commands(store: Jth, ids: list[str], ask: Callable[[], str]) -> Calls:
         "memo forget": lambda: command("memo", "forget", fresh(), *reason),
         "memo erase": lambda: command("memo", "erase", fresh(), "--yes"),
         "memo pin": lambda: command("memo", "pin", fresh()),
+        "memo unpin": lambda: command("memo", "unpin", done("pin")),
         "memo mute": lambda: command("memo", "mute", entry()),
         "memo import, a note": lambda: command("memo", "import", notes(), "--apply"),
         "flow policy": lambda: command("flow", "policy", "-", stdin=json.dumps(_POLICY)),
@@ -87,8 +89,8 @@ def commands(store: Jth, ids: list[str], ask: Callable[[], str]) -> Calls:
 
 
 def whole_store_commands(store: Jth) -> Calls:
-    """Their job is to read everything."""
-    file = Path.home() / "written"
+    """Their job is to read or write everything. In order, since some read what the one before wrote."""
+    file = Path.home() / "written.jsonl"
 
     def writing(*arguments: str) -> Process:
         file.unlink(missing_ok=True)
@@ -98,8 +100,12 @@ def whole_store_commands(store: Jth) -> Calls:
         store,
         {
             "`memo export`": lambda: writing("memo", "export", "--output"),
+            "`memo import` of that export": lambda: command("memo", "import", str(file), "--apply"),
             "`memo doctor`": lambda: command("memo", "doctor"),
+            "`memo reindex --rebuild`": lambda: command("memo", "reindex", "--rebuild"),
             "`db backup`": lambda: writing("db", "backup"),
+            "`db restore --force`": lambda: command("db", "restore", str(file), "--force"),
+            "`project rename`": lambda: command("project", "rename", "bench", f"renamed-{store.name}"),
         },
     )
 
